@@ -1,0 +1,52 @@
+# Builds partexec with PGXS.  README.md describes the targets.
+
+EXTENSION = partexec
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" partexec.control)
+
+MODULE_big = partexec
+PGFILEDESC = "partexec - run big jobs in disjoint packages"
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
+PG_CPPFLAGS = -Isrc -DPARTEXEC_VERSION='"$(EXTVERSION)"'
+
+# The extension script is the files of sql/, in the order of their names.
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+
+REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
+REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --inputdir=test
+TAP_TESTS = 1
+PROVE_TESTS = test/t/*.pl
+PG_PROVE_FLAGS += -I test/lib
+
+EXTRA_CLEAN = test/output
+
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+# These targets install what they need, so they must work without PGXS.
+SCRIPTED = demo test bench lint
+
+ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
+
+$(DATA_built): $(sort $(wildcard sql/*.sql))
+	cat $^ > $@
+endif
+
+.PHONY: $(SCRIPTED)
+
+demo:
+	@test/demo.sh
+
+test:
+	@test/test.sh $(TESTS)
+
+bench:
+	@test/bench.sh $(SUITES)
+
+lint:
+	@test/lint.sh

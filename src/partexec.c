@@ -1,0 +1,39 @@
+/*
+ * partexec.c
+ *	  Loading of the library: each subsystem's settings and hooks.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+#include "planner/local/local.h"
+#include "planner/pushdown/pushdown.h"
+#include "trace.h"
+
+PG_MODULE_MAGIC;
+
+bool trace_enabled = false;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	DefineCustomBoolVariable(
+		"partexec.trace", "Reports each decision of partexec as a NOTICE.",
+		NULL, &trace_enabled, false, PGC_USERSET, 0, NULL, NULL, NULL);
+
+	local_execution_init();
+	pushdown_init();
+
+	MarkGUCPrefixReserved("partexec");
+}
+
+/* Calling any function loads the library, so nothing is left to do. */
+PG_FUNCTION_INFO_V1(partexec_load);
+Datum
+partexec_load(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_VOID();
+}

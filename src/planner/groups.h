@@ -1,0 +1,16 @@
+/*
+ * groups.h
+ *	  Does one level of a query keep the groups of a key apart?
+ */
+#ifndef PARTEXEC_GROUPS_H
+#define PARTEXEC_GROUPS_H
+
+#include "nodes/parsenodes.h"
+
+/* Is this expression, grouped by this equality operator, the caller's key? */
+typedef bool (*KeyMatcher)(Expr *expr, Oid eqop, void *arg);
+
+extern const char *clause_spanning_groups(Query *query, KeyMatcher is_key,
+										  void *arg);
+
+#endif

@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+#
+# Shared by the scripts behind "make demo", "make test", "make bench" and
+# "make lint": finds or installs what they need, and sets up a private copy of
+# the PostgreSQL installation with partexec in it.  No existing cluster or
+# installation is touched.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+PG_CONFIG=${PG_CONFIG:-pg_config}
+unset MAKEFLAGS MAKELEVEL PGDATABASE PGUSER PGSERVICE PGHOSTADDR PGOPTIONS
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+missing=()
+
+# need PACKAGE COMMAND...: the Debian package is missing if the command fails.
+need() {
+	local package=$1
+	shift
+	"$@" >/dev/null 2>&1 || missing+=("$package")
+}
+
+install_missing() {
+	[ ${#missing[@]} -gt 0 ] || return 0
+	if ! command -v apt-get >/dev/null ||
+		{ [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; }; then
+		echo "Please install these (the names are Debian's): ${missing[*]}" >&2
+		exit 1
+	fi
+	echo "Installing ${missing[*]}"
+	as_root apt-get update -qq
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+	missing=()
+}
+
+# A compiler, and a server with its headers.
+need_server() {
+	local major
+	need build-essential command -v cc
+	need postgresql command -v "$PG_CONFIG"
+	need libpq-dev command -v "$PG_CONFIG"
+	install_missing
+	major=$("$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+	need "postgresql-$major" test -x "$("$PG_CONFIG" --bindir)/initdb"
+	need "postgresql-server-dev-$major" \
+		test -f "$("$PG_CONFIG" --includedir-server)/postgres.h"
+	install_missing
+}
+
+# The server refuses to run as root.
+unprivileged() {
+	if [ "$(id -u)" = 0 ]; then
+		setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups \
+			env HOME="$sandbox" USER=nobody LOGNAME=nobody "$@"
+	else
+		"$@"
+	fi
+}
+
+remove_sandbox() {
+	if [ -f "$sandbox/data/postmaster.pid" ]; then
+		unprivileged pg_ctl -s -D "$sandbox/data" -m immediate stop || true
+	fi
+	rm -rf "$sandbox"
+}
+
+# Build partexec and install it into a copy of the installation.  The server
+# finds its files relative to its own program, so the programs are real copies;
+# links do for the rest.  Afterwards the current directory is a copy of the
+# tests that the server's user can read.
+make_sandbox() {
+	local dir from
+	PG_CONFIG=$(command -v "$PG_CONFIG")
+	sandbox=$(mktemp -d "${TMPDIR:-/tmp}/partexec.XXXXXX")
+	trap remove_sandbox EXIT
+
+	for dir in bindir pkglibdir sharedir; do
+		from=$("$PG_CONFIG" --$dir)
+		mkdir -p "$sandbox/install$from"
+		if [ $dir = bindir ]; then
+			cp -RL "$from/." "$sandbox/install$from"
+			PATH=$sandbox/install$from:$PATH
+		else
+			cp -Rs "$from/." "$sandbox/install$from"
+		fi
+	done
+	find "$sandbox/install" -type l -name 'partexec*' -delete
+	make -s -j"$(nproc)" with_llvm=no DESTDIR="$sandbox/install" install
+
+	mkdir "$sandbox/work"
+	cp -R README.md doc expected test "$sandbox/work"
+	cd "$sandbox/work"
+	if [ "$(id -u)" = 0 ]; then chown -hR nobody "$sandbox"; fi
+}
+
+# start_cluster [SETTING...]: on a Unix socket in the sandbox, with no TCP port.
+start_cluster() {
+	export PGHOST=$sandbox PGPORT=5432 PGUSER=postgres PGDATABASE=postgres
+	unprivileged initdb -D "$sandbox/data" -U postgres -A trust -E UTF8 \
+		--no-locale --no-sync >/dev/null
+	printf '%s\n' "listen_addresses = ''" \
+		"unix_socket_directories = '$sandbox'" "$@" \
+		>>"$sandbox/data/postgresql.conf"
+	unprivileged pg_ctl -s -w -D "$sandbox/data" -l "$sandbox/server.log" start
+}
