@@ -12,6 +12,7 @@
 
 #include <fcntl.h>
 
+#include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
@@ -99,6 +100,20 @@ file_name(char *result, const char *name, int participant)
 	snprintf(result, MAXPGPATH, "%s.%d", name, participant);
 }
 
+static File
+create_file(FileSet *fileset, const char *name, int participant)
+{
+	char path[MAXPGPATH];
+
+	if (fileset == NULL)
+	{
+		PrepareTempTablespaces();
+		return OpenTemporaryFile(false);
+	}
+	file_name(path, name, participant);
+	return FileSetCreate(fileset, path);
+}
+
 static void
 flush_output(ScatterWriter *writer)
 {
@@ -174,7 +189,6 @@ scatter_begin_write(FileSet *fileset, const char *name, int participant,
 					int nbuckets, Size budget)
 {
 	ScatterWriter *writer = palloc0(sizeof(ScatterWriter));
-	char path[MAXPGPATH];
 	Size share;
 
 	writer->context = CurrentMemoryContext;
@@ -194,8 +208,7 @@ scatter_begin_write(FileSet *fileset, const char *name, int participant,
 	writer->buffers =
 		palloc_extended(nbuckets * writer->buffer_size, MCXT_ALLOC_HUGE);
 
-	file_name(path, name, participant);
-	writer->file = FileSetCreate(fileset, path);
+	writer->file = create_file(fileset, name, participant);
 	return writer;
 }
 
@@ -244,8 +257,9 @@ scatter_put(ScatterWriter *writer, int bucket, const void *record, Size size)
 	memcpy(room + LENGTH_SIZE, record, size);
 }
 
-uint64
-scatter_end_write(ScatterWriter *writer)
+/* Complete the file, which stays open, and free the writer. */
+static uint64
+finish_file(ScatterWriter *writer)
 {
 	Trailer trailer = {writer->nbuckets, TRAILER_MAGIC};
 	uint64 written;
@@ -260,12 +274,21 @@ scatter_end_write(ScatterWriter *writer)
 		flush_output(writer);
 	written = writer->written;
 
-	FileClose(writer->file);
 	pfree(writer->directory);
 	pfree(writer->fills);
 	pfree(writer->buffers);
 	pfree(writer->output);
 	pfree(writer);
+	return written;
+}
+
+uint64
+scatter_end_write(ScatterWriter *writer)
+{
+	File file = writer->file;
+	uint64 written = finish_file(writer);
+
+	FileClose(file);
 	return written;
 }
 
@@ -299,17 +322,11 @@ read_exactly(File file, void *destination, Size size, uint64 offset)
 }
 
 static void
-open_file(ScatterFile *file, FileSet *fileset, const char *path)
+locate_directory(ScatterFile *file)
 {
+	off_t size = FileSize(file->file);
 	Trailer trailer;
-	off_t size;
 
-	file->file = FileSetOpen(fileset, path, O_RDONLY);
-	if (file->file <= 0)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not open temporary file \"%s\": %m", path));
-
-	size = FileSize(file->file);
 	if (size < (off_t) sizeof(trailer))
 		report_damage(file->file);
 	read_exactly(file->file, &trailer, sizeof(trailer), size - sizeof(trailer));
@@ -321,8 +338,8 @@ open_file(ScatterFile *file, FileSet *fileset, const char *path)
 		size - sizeof(trailer) - trailer.nbuckets * sizeof(DirectoryEntry);
 }
 
-ScatterReader *
-scatter_begin_read(FileSet *fileset, const char *name, int nparticipants)
+static ScatterReader *
+make_reader(int nparticipants)
 {
 	ScatterReader *reader = palloc0(offsetof(ScatterReader, files) +
 									nparticipants * sizeof(ScatterFile));
@@ -331,13 +348,37 @@ scatter_begin_read(FileSet *fileset, const char *name, int nparticipants)
 	reader->nfiles = nparticipants;
 	reader->capacity = MAX_BUCKET_BUFFER + sizeof(ChunkLink);
 	reader->chunk = palloc(reader->capacity);
+	return reader;
+}
+
+ScatterReader *
+scatter_begin_read(FileSet *fileset, const char *name, int nparticipants)
+{
+	ScatterReader *reader = make_reader(nparticipants);
+
 	for (int i = 0; i < nparticipants; i++)
 	{
+		ScatterFile *file = &reader->files[i];
 		char path[MAXPGPATH];
 
 		file_name(path, name, i);
-		open_file(&reader->files[i], fileset, path);
+		file->file = FileSetOpen(fileset, path, O_RDONLY);
+		if (file->file <= 0)
+			ereport(ERROR, errcode_for_file_access(),
+					errmsg("could not open temporary file \"%s\": %m", path));
+		locate_directory(file);
 	}
+	return reader;
+}
+
+ScatterReader *
+scatter_read_back(ScatterWriter *writer)
+{
+	ScatterReader *reader = make_reader(1);
+
+	reader->files[0].file = writer->file;
+	finish_file(writer);
+	locate_directory(&reader->files[0]);
 	return reader;
 }
 

@@ -43,6 +43,12 @@ extern char *scatter_reserve(ScatterWriter *writer, int bucket, Size size);
 /* Returns the size of the finished file. */
 extern uint64 scatter_end_write(ScatterWriter *writer);
 
+/*
+ * A writer that began with no FileSet has a private file.  This ends it and
+ * gives the file's one reader, whose end deletes the file.
+ */
+extern ScatterReader *scatter_read_back(ScatterWriter *writer);
+
 /* It is an error if one of the participants has not finished its file. */
 extern ScatterReader *scatter_begin_read(FileSet *fileset, const char *name,
 										 int nparticipants);

@@ -1,12 +1,320 @@
 /*
  * local.c
  *	  Partition-local execution of windows and aggregates.
+ *
+ * The hook offers local paths beside the server's own, and the cheapest wins.
+ * A partial path is offered as such too, so that the filters, joins and
+ * aggregates of an outer query can go below the Gather.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "executor/local/exchange.h"
+#include "executor/local/operator.h"
 #include "planner/local/local.h"
+#include "planner/local/stage.h"
+#include "trace.h"
+
+/* A step that costs the server less than this is not worth planning twice. */
+#define NEGLIGIBLE_COST (4000 * cpu_operator_cost)
+
+/* How far the rows may outgrow their estimate within temp_file_limit. */
+#define FILE_MARGIN 4
+
+/* One step of a query, and what its builder needs to know. */
+typedef struct Step
+{
+	UpperRelationKind kind;
+	const char *name;
+	RelOptInfo *input;
+	List *clauses; /* the windows, or HAVING */
+	Stage stage;
+} Step;
+
+static bool local_execution_enabled = true;
+static create_upper_paths_hook_type next_upper_paths_hook = NULL;
+
+/* The path below one of the server's sorts, windows or groupings, or NULL. */
+static Path *
+stock_subpath(Path *path)
+{
+	switch (nodeTag(path))
+	{
+		case T_WindowAggPath:
+			return ((WindowAggPath *) path)->subpath;
+		case T_AggPath:
+			return ((AggPath *) path)->subpath;
+		case T_UpperUniquePath:
+			return ((UpperUniquePath *) path)->subpath;
+		case T_SortPath:
+		case T_IncrementalSortPath:
+			return ((SortPath *) path)->subpath;
+		default:
+			return NULL;
+	}
+}
+
+/* The hook is not told the active windows, but the server's path has them. */
+static List *
+active_windows(RelOptInfo *rel)
+{
+	List *windows = NIL;
+
+	for (Path *path = linitial(rel->pathlist);
+		 path != NULL && path->parent == rel; path = stock_subpath(path))
+	{
+		if (IsA(path, WindowAggPath))
+			windows = lcons(((WindowAggPath *) path)->winclause, windows);
+	}
+	return windows;
+}
+
+static bool
+has_presorted_path(RelOptInfo *rel)
+{
+	ListCell *lc;
+
+	foreach(lc, rel->pathlist)
+	{
+		Path *path = lfirst(lc);
+
+		while (path != NULL && path->parent == rel && !IsA(path, SortPath))
+			path = stock_subpath(path);
+		if (path != NULL && path->parent != rel)
+			return true;
+	}
+	return false;
+}
+
+/* Replace each window function by a plain call with the same hazards. */
+static Node *
+disguise_window_functions(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, WindowFunc))
+	{
+		WindowFunc *function = (WindowFunc *) node;
+
+		return (Node *) makeFuncExpr(
+			function->winfnoid, function->wintype,
+			list_make2(function->args, function->aggfilter), InvalidOid,
+			InvalidOid, COERCE_EXPLICIT_CALL);
+	}
+	return expression_tree_mutator(node, disguise_window_functions, context);
+}
+
+/*
+ * The server keeps window functions out of workers, since two that compute the
+ * same window could order ties differently.  In a partial path each row is
+ * computed once, so only their other hazards count.
+ */
+static bool
+windows_are_parallel_safe(PlannerInfo *root, List *windows)
+{
+	List *exprs = list_make1(root->processed_tlist);
+	ListCell *lc;
+
+	foreach(lc, windows)
+	{
+		WindowClause *window = lfirst(lc);
+
+		exprs =
+			lappend(exprs, list_make3(window->startOffset, window->endOffset,
+									  window->runCondition));
+	}
+	return is_parallel_safe(root,
+							disguise_window_functions((Node *) exprs, NULL));
+}
+
+static Path *
+build_path(Step *step, Stage *stage, Path *input)
+{
+	stage->share_rows = Max(input->rows, 1);
+	stage->kept = 1;
+	if (step->kind == UPPERREL_WINDOW)
+		return build_window_path(stage, input, step->clauses);
+	if (step->kind == UPPERREL_GROUP_AGG)
+		return build_aggregate_path(stage, input, step->clauses);
+	return build_distinct_path(stage, input);
+}
+
+static void
+add_parallel_paths(Step *step)
+{
+	Stage stage = step->stage;
+	RelOptInfo *rel = stage.rel;
+	Path *path;
+
+	if (step->input->partial_pathlist == NIL || !step->input->consider_parallel)
+		return;
+
+	/* The paths that the relation has by now stay as unsafe as they are. */
+	if (step->kind == UPPERREL_WINDOW &&
+		windows_are_parallel_safe(stage.root, step->clauses))
+		rel->consider_parallel = true;
+	if (!rel->consider_parallel)
+		return;
+
+	stage.partial = true;
+	path = build_path(step, &stage, linitial(step->input->partial_pathlist));
+	if (path == NULL)
+		return;
+	if (!stage.partial)
+		add_path(rel, path);
+	else if (path->parallel_safe)
+	{
+		/* If it is rejected it is freed, so the Gather needs its own. */
+		Path *gather;
+
+		stage = step->stage;
+		stage.partial = true;
+		gather = gather_stage(
+			&stage,
+			build_path(step, &stage, linitial(step->input->partial_pathlist)));
+		add_path(rel, gather);
+		add_partial_path(rel, path);
+	}
+}
+
+/* Why no local path should be offered, or NULL. */
+static const char *
+find_obstacle(const Step *step)
+{
+	const Stage *stage = &step->stage;
+	double bytes = exchanged_bytes(stage, step->input->cheapest_total_path);
+
+	if (input_order_may_matter(stage->root))
+		return "its input is an ordered subquery";
+
+	/* The server's plan might need no file at all. */
+	if (temp_file_limit >= 0 &&
+		temp_file_limit < FILE_MARGIN * Max(bytes / 1024, work_mem))
+		return "temp_file_limit is too low";
+	return NULL;
+}
+
+static void
+add_local_paths(Step *step)
+{
+	Stage *stage = &step->stage;
+	Path *input = step->input->cheapest_total_path;
+	Path *stock = linitial(stage->rel->pathlist);
+	const char *obstacle;
+	Stage serial;
+	Path *path;
+
+	if (stock->total_cost - input->total_cost < NEGLIGIBLE_COST)
+		return;
+
+	stage->target = stage->root->upper_targets[step->kind];
+	stage->input_rows = Max(input->rows, 1);
+	stage->presorted = has_presorted_path(stage->rel);
+	obstacle = find_obstacle(step);
+	if (obstacle != NULL)
+	{
+		trace_decision("no local execution of %s: %s", step->name, obstacle);
+		return;
+	}
+
+	serial = *stage;
+	path = build_path(step, &serial, input);
+	if (path == NULL)
+	{
+		trace_decision("no local execution of %s: no key can be hashed",
+					   step->name);
+		return;
+	}
+	trace_decision("local execution of %s is offered", step->name);
+	add_path(stage->rel, path);
+	add_parallel_paths(step);
+}
+
+/*
+ * DISTINCT ON needs its ORDER BY to choose rows.  A local path has chosen them
+ * without, so it need not sort the result for a query that ignores the order.
+ */
+static void
+add_unsorted_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+{
+	Query *query = root->parse;
+	PathTarget *target = root->upper_targets[UPPERREL_ORDERED];
+
+	if (!query->hasDistinctOn || query->hasTargetSRFs ||
+		query->limitCount != NULL || query->limitOffset != NULL ||
+		root->sort_pathkeys == NIL ||
+		input->cheapest_total_path->pathkeys != NIL ||
+		!output_order_is_ignored(root))
+		return;
+
+	add_path(output, (Path *) create_projection_path(
+						 root, output, input->cheapest_total_path, target));
+	if (output->consider_parallel && input->partial_pathlist != NIL)
+		add_partial_path(
+			output,
+			(Path *) create_projection_path(
+				root, output, linitial(input->partial_pathlist), target));
+}
+
+static void
+consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
+			  RelOptInfo *output, void *extra)
+{
+	Query *query = root->parse;
+	Step step = {.kind = kind, .input = input, .stage = {root, output}};
+
+	if (kind == UPPERREL_WINDOW)
+	{
+		step.name = "windows";
+		step.clauses = active_windows(output);
+	}
+	else if (kind == UPPERREL_GROUP_AGG && root->numOrderedAggs > 0 &&
+			 query->groupClause != NIL && query->groupingSets == NIL)
+	{
+		step.name = "GROUP BY";
+		step.clauses = (List *) ((GroupPathExtraData *) extra)->havingQual;
+	}
+	else if (kind == UPPERREL_DISTINCT && query->hasDistinctOn)
+		step.name = "DISTINCT ON";
+	else if (kind == UPPERREL_ORDERED)
+		add_unsorted_paths(root, input, output);
+
+	if (step.name != NULL)
+		add_local_paths(&step);
+}
+
+static void
+create_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
+				   RelOptInfo *output, void *extra)
+{
+	if (local_execution_enabled && !IS_OTHER_REL(output) &&
+		output->pathlist != NIL && !IS_DUMMY_REL(output) && input != NULL)
+		consider_step(root, kind, input, output, extra);
+	if (next_upper_paths_hook != NULL)
+		next_upper_paths_hook(root, kind, input, output, extra);
+}
 
 void
 local_execution_init(void)
 {
+	DefineCustomBoolVariable(
+		"partexec.enable_local_execution",
+		"Lets windows, DISTINCT and ordered aggregates, and DISTINCT ON run group by group.",
+		NULL, &local_execution_enabled, true, PGC_USERSET, GUC_EXPLAIN, NULL,
+		NULL, NULL);
+
+	RegisterCustomScanMethods(&exchange_methods);
+	RegisterCustomScanMethods(&distinct_methods);
+	RegisterCustomScanMethods(&window_methods);
+	RegisterCustomScanMethods(&aggregate_methods);
+
+	next_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = create_upper_paths;
 }

@@ -1,0 +1,30 @@
+/*
+ * ordering.h
+ *	  Sorting the rows of a group.
+ */
+#ifndef PARTEXEC_ORDERING_H
+#define PARTEXEC_ORDERING_H
+
+#include "nodes/parsenodes.h"
+
+#include "executor/local/keys.h"
+
+typedef struct Ordering Ordering;
+
+/* An ordering has room for so many columns, which are then added in turn. */
+extern Ordering *ordering_create(int ncolumns);
+extern void ordering_add(Ordering *ordering, const RowColumn *column,
+						 const SortGroupClause *clause, Oid collation);
+
+/*
+ * Put into positions "from" up to "to" the rows that a full sort would put
+ * there, and next to them their peers.  The others end up on the correct side.
+ */
+extern void ordering_sort(Ordering *ordering, const RowGroup *group,
+						  uint32 from, uint32 to);
+
+/* Where the rows end that equal the one at "position" in the first columns. */
+extern uint32 ordering_peers_end(Ordering *ordering, int ncolumns,
+								 const RowGroup *group, uint32 position);
+
+#endif

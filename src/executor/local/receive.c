@@ -1,0 +1,192 @@
+/*
+ * receive.c
+ *	  The exchange's second half: from buckets to groups.
+ *
+ * Participants claim one bucket at a time, and group it in memory.  One that is
+ * too big for that is split by another hash.  If splitting does not help, it is
+ * mostly one group, and goes to the overflow.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+
+#include "executor/local/exchange.h"
+
+/* A bucket is large if it is this many times the average. */
+#define LARGE_FACTOR 4
+
+void
+exchange_group_rows(Exchange *exchange)
+{
+	RowBuffer *rows = &exchange->rows;
+
+	keys_group(exchange->keys, rows, &exchange->batch);
+	exchange->next_group = 0;
+	exchange->pending.peak_bytes = Max(
+		exchange->pending.peak_bytes, batch_footprint(rows->used, rows->nrows));
+}
+
+/* Sort a group of the batch, and cut it to the rows that are needed. */
+RowGroup
+exchange_arrange_group(Exchange *exchange, uint32 number)
+{
+	const ExchangeSpec *spec = &exchange->spec;
+	RowGroup group = batch_group(&exchange->batch, number);
+	uint32 needed = group.nrows;
+
+	if (spec->limit > 0)
+		needed = Min(needed, (uint32) spec->limit);
+	ordering_sort(exchange->ordering, &group, 0, needed);
+	if (spec->keep == KEEP_TOP_WITH_TIES)
+		needed = ordering_peers_end(
+			exchange->ordering, list_length(spec->order), &group, needed - 1);
+	group.nrows = needed;
+	return group;
+}
+
+/*
+ * Shared buckets are gone through twice, first for the large ones, so that no
+ * participant starts on one of those when the others are about to finish.
+ */
+static bool
+claim_shared_bucket(SharedExchange *shared, Level *level, ScatterSize *size)
+{
+	uint32 nbuckets = level->nbuckets;
+	uint32 claim;
+
+	while ((claim = pg_atomic_fetch_add_u32(&shared->next_claim, 1)) <
+		   2 * nbuckets)
+	{
+		*size = scatter_open_bucket(level->reader, (int) (claim % nbuckets));
+		if ((size->bytes > level->bytes / nbuckets * LARGE_FACTOR) ==
+			(claim < nbuckets))
+			return true;
+	}
+	return false;
+}
+
+/* Open the next bucket of the deepest level that has one left. */
+static bool
+claim_bucket(Exchange *exchange, ScatterSize *size)
+{
+	for (;;)
+	{
+		Level *level = &exchange->levels[exchange->nlevels - 1];
+
+		if (exchange->nlevels == 1 && exchange->shared != NULL)
+			return claim_shared_bucket(exchange->shared, level, size);
+		if (level->next < level->nbuckets)
+		{
+			*size = scatter_open_bucket(level->reader, level->next++);
+			return true;
+		}
+		if (exchange->nlevels == 1)
+			return false;
+		exchange_close_levels(exchange, exchange->nlevels - 1);
+	}
+}
+
+static void
+load_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
+{
+	RowBuffer *rows = &exchange->rows;
+
+	rows->used = 0;
+	row_buffer_reserve(rows, size.bytes);
+	scatter_read_bucket(reader, rows->data);
+	rows->used = size.bytes;
+	rows->nrows = size.rows;
+	exchange_group_rows(exchange);
+}
+
+static void
+split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
+{
+	int nbuckets = choose_bucket_count((double) size.bytes, 8);
+	ScatterWriter *writer = begin_scatter(NULL, 0, nbuckets);
+	const char *chunk;
+	Size length;
+
+	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
+	{
+		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
+			 row = row_after(row))
+			scatter_row(writer, nbuckets,
+						murmurhash32(row->hash + exchange->nlevels), row);
+	}
+	exchange->levels[exchange->nlevels++] =
+		(Level){scatter_read_back(writer), nbuckets, 0, size.bytes};
+	exchange->pending.splits++;
+	exchange->pending.disk_bytes += size.bytes;
+}
+
+static void
+overflow_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
+{
+	TupleTableSlot *slot = exchange->node.ss.ss_ScanTupleSlot;
+	const char *chunk;
+	Size length;
+
+	if (exchange->overflow == NULL)
+		exchange->overflow =
+			overflow_begin(slot->tts_tupleDescriptor, &exchange->spec);
+
+	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
+	{
+		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
+			 row = row_after(row))
+		{
+			row_store(exchange->layout, row, slot);
+			overflow_put(exchange->overflow, slot);
+		}
+	}
+	exchange->pending.overflow_rows += size.rows;
+}
+
+static bool
+fits_in_memory(ScatterSize size)
+{
+	return batch_footprint(size.bytes, size.rows) <= get_hash_memory_limit() &&
+		   size.rows <= PG_INT32_MAX / 4;
+}
+
+/* Make the next bucket the current batch.  Fails if none is left. */
+bool
+exchange_receive(Exchange *exchange)
+{
+	ExchangeStatistics *statistics = &exchange->pending;
+	ScatterSize size;
+
+	while (exchange->nlevels > 0 && claim_bucket(exchange, &size))
+	{
+		Level *level = &exchange->levels[exchange->nlevels - 1];
+
+		if (exchange->nlevels == 1)
+		{
+			statistics->buckets++;
+			statistics->largest_bucket =
+				Max(statistics->largest_bucket, size.rows);
+		}
+
+		if (size.rows == 0)
+			continue;
+		if (fits_in_memory(size))
+		{
+			load_bucket(exchange, level->reader, size);
+			return true;
+		}
+		if (exchange->nlevels < MAX_LEVELS && size.bytes <= level->bytes / 2)
+			split_bucket(exchange, level->reader, size);
+		else
+			overflow_bucket(exchange, level->reader, size);
+	}
+	return false;
+}
+
+void
+exchange_close_levels(Exchange *exchange, int nkept)
+{
+	while (exchange->nlevels > nkept)
+		scatter_end_read(exchange->levels[--exchange->nlevels].reader);
+}
