@@ -1,0 +1,273 @@
+/*
+ * ctes.c
+ *	  Private copies of shared CTEs, and the OR of filters for the rest.
+ *
+ * A CTE's body stays untouched, ready to be copied, until everything that can
+ * refer to it has been visited: the rest of its level and the CTEs after it.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+
+#include "planner/pushdown/ctes.h"
+#include "planner/pushdown/filter.h"
+#include "planner/pushdown/levels.h"
+#include "planner/pushdown/marks.h"
+#include "planner/pushdown/prepare.h"
+#include "planner/pushdown/repeatable.h"
+
+/* Through nested CTEs, the OR could otherwise double at every level. */
+#define MAX_SHARED_CONDITIONS 100
+
+/* A reference that has got no copy. */
+typedef struct Reference
+{
+	CommonTableExpr *cte;
+	Level *level;
+	RangeTblEntry *rte;
+	List *filters; /* those that need no other relation */
+} Reference;
+
+static const char *
+why_left_alone(CommonTableExpr *cte)
+{
+	if (castNode(Query, cte->ctequery)->commandType != CMD_SELECT)
+		return "it modifies data";
+	if (cte->cterecursive)
+		return "it is recursive";
+	if (cte->ctematerialized == CTEMaterializeAlways)
+		return "it is MATERIALIZED";
+	if (contain_volatile_functions(cte->ctequery))
+		return "it calls a volatile function";
+	return NULL;
+}
+
+static bool
+may_copy(Rewrite *rewrite, const Reference *reference)
+{
+	CommonTableExpr *cte = reference->cte;
+	const char *reason = why_not_repeatable((Query *) cte->ctequery);
+
+	if (reason != NULL)
+	{
+		remark(rewrite, "CTE \"%s\" is not copied: %s", cte->ctename, reason);
+		return false;
+	}
+	return step_is_chosen(rewrite, entry_id(reference->rte), STEP_COPY) &&
+		   afford_copy(rewrite, cte->ctequery);
+}
+
+/*
+ * Give a reference a copy, if that gains a filter or the reference is the last.
+ *
+ * The copy is fenced like the CTE was, unless nothing that the planner might
+ * move across its boundary can fail or split a group.
+ */
+static bool
+make_private_copy(const Reference *reference, List *filters, bool last)
+{
+	Rewrite *rewrite = reference->level->rewrite;
+	RangeTblEntry *rte = reference->rte;
+	Level *level;
+	List *inherited;
+
+	if (!may_copy(rewrite, reference))
+		return false;
+
+	level = make_level(reference->level, copy_of_cte(reference->cte, rte), rte);
+	level->computed_whole =
+		!rewrite->may_flatten || contains_combining_level(level->query, false);
+	inherited = filters_on_input(level, rte, filters);
+	if (inherited == NIL && !last)
+		return false;
+
+	remark(rewrite, "\"%s\" gets a private copy of CTE \"%s\"",
+		   rte->eref->aliasname, reference->cte->ctename);
+	rewrite->changed = true;
+	turn_into_subquery(rte, level->query);
+	set_entry_fenced(rte, level->computed_whole);
+	visit_subquery(level, rte, inherited);
+	return true;
+}
+
+static Node *
+if_self_contained(Node *condition, void *arg)
+{
+	if (checkExprHasSubLink(condition) || has_outer_vars(condition))
+		return NULL;
+	return condition;
+}
+
+static CommonTableExpr *
+find_cte(Query *query, const char *name)
+{
+	ListCell *lc;
+
+	foreach(lc, query->cteList)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, name) == 0)
+			return lfirst(lc);
+	}
+	elog(ERROR, "could not find CTE \"%s\"", name);
+}
+
+void
+visit_cte_reference(Level *level, RangeTblEntry *rte, List *filters)
+{
+	Reference *reference;
+	Level *owner = level;
+	const char *reason;
+	ListCell *lc;
+
+	if (rte->self_reference)
+		return;
+	for (Index up = 0; up < rte->ctelevelsup; up++)
+		owner = owner->parent;
+
+	reference = palloc0(sizeof(Reference));
+	reference->cte = find_cte(owner->query, rte->ctename);
+	reference->level = level;
+	reference->rte = rte;
+
+	if (filters != NIL && (reason = why_left_alone(reference->cte)) != NULL)
+		remark(level->rewrite, "CTE \"%s\" is left alone: %s", rte->ctename,
+			   reason);
+	else if (filters != NIL && make_private_copy(reference, filters, false))
+		return;
+
+	foreach(lc, filters)
+	{
+		Filter *filter = lfirst(lc);
+
+		reference->filters =
+			add_filter(reference->filters, filter,
+					   weaken(filter->expr, if_self_contained, NULL));
+	}
+	owner->references = lappend(owner->references, reference);
+}
+
+static Node *
+count_condition(Node *condition, void *count)
+{
+	(*(int *) count)++;
+	return condition;
+}
+
+/* The distinct filters of the references; NIL if one needs all rows. */
+static List *
+filters_of_references(List *references)
+{
+	List *arms = NIL;
+	ListCell *lc;
+
+	foreach(lc, references)
+	{
+		Reference *reference = lfirst(lc);
+		Node *arm;
+
+		if (reference->filters == NIL)
+		{
+			remark(
+				reference->level->rewrite,
+				"CTE \"%s\" is computed in full: \"%s\" has no filter to push",
+				reference->cte->ctename, reference->rte->eref->aliasname);
+			return NIL;
+		}
+		arm = (Node *) make_ands_explicit(filter_exprs(reference->filters));
+		arm = move_down(arm, NIL);
+		arms =
+			list_concat_unique(arms, is_orclause(arm) ? ((BoolExpr *) arm)->args
+													  : list_make1(arm));
+	}
+	return arms;
+}
+
+/* The OR of all references' filters, on the input of the CTE's body. */
+static List *
+shared_filters(Level *body, List *references)
+{
+	RangeTblEntry *first = ((Reference *) linitial(references))->rte;
+	List *arms = filters_of_references(references);
+	Filter any = {.derived = true};
+	int conditions = 0;
+	List *inherited;
+	Node *expr;
+	ListCell *lc;
+
+	if (arms == NIL)
+		return NIL;
+	expr =
+		list_length(arms) > 1 ? (Node *) make_orclause(arms) : linitial(arms);
+	weaken(expr, count_condition, &conditions);
+	if (conditions > MAX_SHARED_CONDITIONS)
+	{
+		remark(body->rewrite, "CTE \"%s\" has too many different filters",
+			   body->name);
+		return NIL;
+	}
+
+	inherited = filters_on_input(body, first, add_filter(NIL, &any, expr));
+	if (inherited == NIL)
+		return NIL;
+
+	remark(body->rewrite,
+		   "CTE \"%s\" stays shared, and gets the OR of its filters",
+		   body->name);
+	foreach(lc, references)
+		mark_shared(((Reference *) lfirst(lc))->rte, first,
+					Min(list_length(arms), list_length(references)));
+	return inherited;
+}
+
+/* Returns false if nothing needs the CTE any more. */
+static bool
+visit_shared_cte(Level *owner, CommonTableExpr *cte)
+{
+	Query *query = castNode(Query, cte->ctequery);
+	Level *body = make_level(owner, query, NULL);
+	List *references = NIL;
+	List *inherited = NIL;
+	ListCell *lc;
+
+	foreach(lc, owner->references)
+	{
+		if (((Reference *) lfirst(lc))->cte == cte)
+			references = lappend(references, lfirst(lc));
+	}
+	if (references == NIL && query->commandType == CMD_SELECT)
+		return false;
+
+	body->name = cte->ctename;
+	if (why_left_alone(cte) == NULL)
+	{
+		Reference *first = linitial(references);
+
+		if (list_length(references) == 1 &&
+			make_private_copy(first, first->filters, true))
+			return false;
+		body->id = entry_id(first->rte);
+		body->computed_whole = true;
+		inherited = shared_filters(body, references);
+	}
+
+	cte->ctematerialized = CTEMaterializeAlways;
+	cte->cterefcount = list_length(references);
+	visit_level(body, inherited);
+	return true;
+}
+
+/* Visit the CTEs of a level, when the rest of the level has been visited. */
+void
+visit_shared_ctes(Level *level)
+{
+	Query *query = level->query;
+
+	for (int i = list_length(query->cteList) - 1; i >= 0; i--)
+	{
+		if (!visit_shared_cte(level, list_nth(query->cteList, i)))
+			query->cteList = list_delete_nth_cell(query->cteList, i);
+	}
+}

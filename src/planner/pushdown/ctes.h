@@ -1,0 +1,14 @@
+/*
+ * ctes.h
+ *	  Private copies of shared CTEs, and the OR of filters for the rest.
+ */
+#ifndef PARTEXEC_PUSHDOWN_CTES_H
+#define PARTEXEC_PUSHDOWN_CTES_H
+
+#include "planner/pushdown/rewrite.h"
+
+extern void visit_cte_reference(Level *level, RangeTblEntry *rte,
+								List *filters);
+extern void visit_shared_ctes(Level *level);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * joins.h
+ *	  What a join tree implies about each of its relations.
+ */
+#ifndef PARTEXEC_PUSHDOWN_JOINS_H
+#define PARTEXEC_PUSHDOWN_JOINS_H
+
+#include "planner/pushdown/rewrite.h"
+
+extern List **filters_on_relations(Level *level, List *inherited);
+extern List *plain_filters(Level *level, List *facts, int rti);
+extern OpExpr *as_join_equality(Level *level, Node *expr, int rti, int *other);
+
+#endif

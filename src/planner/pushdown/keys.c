@@ -1,0 +1,269 @@
+/*
+ * keys.c
+ *	  Key reduction: a join with a small side as a filter on the large one.
+ *
+ * "big.x = small.y" implies "big.x IN (SELECT y FROM small WHERE ...)", which
+ * is pushed down like any other filter.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "storage/block.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "planner/pushdown/errors.h"
+#include "planner/pushdown/filter.h"
+#include "planner/pushdown/joins.h"
+#include "planner/pushdown/keys.h"
+#include "planner/pushdown/levels.h"
+#include "planner/pushdown/marks.h"
+#include "planner/pushdown/semijoin.h"
+
+/* A source may itself be reduced by keys, over this many joins in all. */
+#define MAX_JOIN_CHAIN 2
+
+/* The search for the sources of one relation's keys. */
+typedef struct Reduction
+{
+	Level *level;
+	List *facts;
+	RangeTblEntry *target;
+} Reduction;
+
+/* Is there work in this entry that a join above it cannot save? */
+bool
+is_reducible(RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_CTE ||
+		   (rte->rtekind == RTE_SUBQUERY &&
+			(entry_is_fenced(rte) ||
+			 contains_combining_level(rte->subquery, true)));
+}
+
+/* A subquery for the level that reads one of its relations once more. */
+static Query *
+select_from(Level *level, int rti, List *filters)
+{
+	RangeTblEntry *rte = copyObject(rt_fetch(rti, level->query->rtable));
+	List *policies = rte->securityQuals;
+	RangeTblRef *from = makeNode(RangeTblRef);
+	Query *query =
+		make_select(list_make1(rte), makeFromExpr(list_make1(from), NULL));
+	List *conditions = NIL;
+	ListCell *lc;
+
+	from->rtindex = 1;
+	rte->securityQuals = NIL;
+	IncrementVarSublevelsUp_rtable(query->rtable, 1, 0);
+	ChangeVarNodes((Node *) policies, rti, 1, 0);
+	rte->securityQuals = policies;
+
+	foreach(lc, filters)
+		conditions =
+			lappend(conditions, move_down(((Filter *) lfirst(lc))->expr, NIL));
+	add_conditions(query, conditions);
+	return query;
+}
+
+/* The pages of the largest table below an entry; a CTE counts as huge. */
+static double
+largest_table(RangeTblEntry *rte)
+{
+	double pages = 0;
+	ListCell *lc;
+
+	check_stack_depth();
+	if (rte->rtekind == RTE_CTE)
+		return MaxBlockNumber;
+	if (rte->rtekind == RTE_SUBQUERY)
+	{
+		foreach(lc, rte->subquery->rtable)
+			pages = fmax(pages, largest_table(lfirst(lc)));
+	}
+	else if (rte->rtekind == RTE_RELATION)
+	{
+		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(rte->relid));
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for relation %u", rte->relid);
+		pages = ((Form_pg_class) GETSTRUCT(tuple))->relpages;
+		ReleaseSysCache(tuple);
+		if (rte->inh && has_subclass(rte->relid))
+			return MaxBlockNumber;
+	}
+	return pages;
+}
+
+/* Is it worth a trial plan to see whether this side of a join is small? */
+static bool
+may_be_small(const Reduction *reduction, int rti, List *filters, List *keys)
+{
+	RangeTblEntry *rte = rt_fetch(rti, reduction->level->query->rtable);
+	ListCell *lc;
+
+	/* A filter on the key alone gets across the join by itself. */
+	foreach(lc, filter_exprs(filters))
+	{
+		if (may_be_selective(lfirst(lc)) && !list_member(keys, lfirst(lc)))
+			return true;
+	}
+	if (rte->rtekind == RTE_SUBQUERY &&
+		(rte->subquery->jointree->quals || rte->subquery->havingQual ||
+		 rte->subquery->limitCount))
+		return true;
+	return largest_table(rte) <= largest_table(reduction->target) / 2;
+}
+
+/* The filters on a source that the reduced relation has as well. */
+static List *
+shared_filters(List *equalities, int rti, List *filters, List *own)
+{
+	List *shared = NIL;
+	ListCell *lc;
+
+	foreach(lc, filter_exprs(filters))
+	{
+		Node *expr = lfirst(lc);
+		ListCell *equality;
+
+		foreach(equality, equalities)
+		{
+			List *vars = vars_of(lfirst(equality));
+			Var *var = linitial(vars);
+			Var *mine = var->varno == rti ? var : llast(vars);
+
+			if (equal(vars_of(expr), list_difference(vars, list_make1(mine))) &&
+				list_member(filter_exprs(own), replace_vars(expr, mine)))
+				shared = lappend(shared, expr);
+		}
+	}
+	return shared;
+}
+
+/* The equalities that join two relations, on values of real rows only. */
+static List *
+equalities_between(const Reduction *reduction, int rti, int source)
+{
+	List *equalities = NIL;
+	ListCell *lc;
+
+	foreach(lc, filter_exprs(reduction->facts))
+	{
+		int other;
+
+		if (as_join_equality(reduction->level, lfirst(lc), rti, &other) &&
+			other == source &&
+			bms_is_member(source, find_nonnullable_rels(lfirst(lc))))
+			equalities = lappend(equalities, lfirst(lc));
+	}
+	return equalities;
+}
+
+/* Turn a join's equality into a semi-join with a copy of its source. */
+static Node *
+semi_join_on(OpExpr *equality, int source, Query *keys)
+{
+	OpExpr *test = copyObject(equality);
+	Node *left = linitial(test->args);
+	Node *right = lsecond(test->args);
+
+	/* The planner hashes a sublink only if its output is on the right. */
+	if (sole_relation(left) == source)
+	{
+		test->opno = get_commutator(test->opno);
+		if (!OidIsValid(test->opno))
+			return NULL;
+		test->opfuncid = get_opcode(test->opno);
+		left = right;
+		right = linitial(test->args);
+	}
+	keys = copyObject(keys);
+	test->args = list_make2(left, add_output(keys, move_down(right, NIL)));
+	return make_semi_join(list_make1(test), keys);
+}
+
+/* Add semi-joins with the small relations joined to one, outside the chain. */
+static List *
+add_join_keys(const Reduction *reduction, int rti, List *filters, List *chain)
+{
+	Level *level = reduction->level;
+	Filter derived = {.derived = true};
+
+	chain = lappend_int(list_copy(chain), rti);
+	for (int source = 1; source <= list_length(level->query->rtable); source++)
+	{
+		List *equalities = equalities_between(reduction, rti, source);
+		List *on_source;
+		Query *keys;
+		ListCell *lc;
+
+		if (equalities == NIL || list_member_int(chain, source) ||
+			rt_fetch(source, level->query->rtable)->lateral)
+			continue;
+
+		on_source = plain_filters(level, reduction->facts, source);
+		if (list_length(chain) < MAX_JOIN_CHAIN)
+			on_source = add_join_keys(reduction, source, on_source, chain);
+		if (!may_be_small(
+				reduction, source, on_source,
+				shared_filters(equalities, rti, on_source, filters)) ||
+			!step_is_chosen(level->rewrite, entry_id(reduction->target),
+							STEP_JOIN_KEYS + source))
+			continue;
+
+		keys = select_from(level, source, on_source);
+		if (!may_repeat(level, keys, reduction->target->eref->aliasname) ||
+			!afford_copy(level->rewrite, (Node *) keys))
+			continue;
+		foreach(lc, equalities)
+			filters = add_filter(filters, &derived,
+								 semi_join_on(lfirst(lc), source, keys));
+	}
+	return filters;
+}
+
+/* Is this "expression IN (subquery)", on the relation and uncorrelated? */
+static bool
+is_movable_in(Level *level, Node *expr, int rti)
+{
+	SubLink *sublink = (SubLink *) expr;
+
+	return IsA(expr, SubLink) && sublink->subLinkType == ANY_SUBLINK &&
+		   sole_relation(expr) == rti &&
+		   !contain_vars_of_level(sublink->subselect, 1) &&
+		   can_move(sublink->testexpr, level->rewrite->params_known);
+}
+
+/* Add the semi-joins that the facts imply to the filters on a relation. */
+List *
+add_key_filters(Level *level, List *facts, int rti, List *filters)
+{
+	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
+	Reduction reduction = {level, facts, rte};
+	Filter derived = {.derived = true};
+	ListCell *lc;
+
+	foreach(lc, facts)
+	{
+		Filter *fact = lfirst(lc);
+
+		if (!fact->inherited && is_movable_in(level, fact->expr, rti) &&
+			step_is_chosen(level->rewrite, entry_id(rte), STEP_IN_KEYS) &&
+			may_repeat(level, (Query *) ((SubLink *) fact->expr)->subselect,
+					   rte->eref->aliasname))
+			filters = add_filter(filters, &derived, fact->expr);
+	}
+	return add_join_keys(&reduction, rti, filters, NIL);
+}

@@ -1,0 +1,13 @@
+/*
+ * keys.h
+ *	  Key reduction: a join with a small side as a filter on the large one.
+ */
+#ifndef PARTEXEC_PUSHDOWN_KEYS_H
+#define PARTEXEC_PUSHDOWN_KEYS_H
+
+#include "planner/pushdown/rewrite.h"
+
+extern bool is_reducible(RangeTblEntry *rte);
+extern List *add_key_filters(Level *level, List *facts, int rti, List *filters);
+
+#endif

@@ -1,0 +1,15 @@
+/*
+ * levels.h
+ *	  Taking filters from the output of a query level to its input.
+ */
+#ifndef PARTEXEC_PUSHDOWN_LEVELS_H
+#define PARTEXEC_PUSHDOWN_LEVELS_H
+
+#include "planner/pushdown/rewrite.h"
+
+extern List *filters_on_input(Level *level, RangeTblEntry *rte, List *filters);
+extern List **filters_on_arms(Level *level, List *filters);
+extern bool combines_rows(const Query *query);
+extern bool contains_combining_level(Query *query, bool or_cte);
+
+#endif

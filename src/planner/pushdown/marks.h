@@ -1,0 +1,23 @@
+/*
+ * marks.h
+ *	  What push-down notes on subqueries and CTE references.
+ */
+#ifndef PARTEXEC_PUSHDOWN_MARKS_H
+#define PARTEXEC_PUSHDOWN_MARKS_H
+
+#include "nodes/pathnodes.h"
+
+extern void mark_entry(RangeTblEntry *rte, int id);
+extern int entry_id(const RangeTblEntry *rte);
+
+extern void set_entry_fenced(RangeTblEntry *rte, bool fenced);
+extern bool entry_is_fenced(const RangeTblEntry *rte);
+extern void add_fence(Query *query);
+
+extern void mark_filtered(RangeTblEntry *rte, Node *filter);
+extern void mark_shared(RangeTblEntry *rte, const RangeTblEntry *like,
+						int shares);
+extern void correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
+								 const RangeTblEntry *rte);
+
+#endif
