@@ -101,17 +101,30 @@ if_self_contained(Node *condition, void *arg)
 	return condition;
 }
 
+/* Find the CTE that an entry refers to, and the level that has it. */
 static CommonTableExpr *
-find_cte(Query *query, const char *name)
+find_cte(Level **level, const RangeTblEntry *rte)
 {
 	ListCell *lc;
 
-	foreach(lc, query->cteList)
+	for (Index up = 0; up < rte->ctelevelsup; up++)
+		*level = (*level)->parent;
+	foreach(lc, (*level)->query->cteList)
 	{
-		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, name) == 0)
+		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, rte->ctename) ==
+			0)
 			return lfirst(lc);
 	}
-	elog(ERROR, "could not find CTE \"%s\"", name);
+	elog(ERROR, "could not find CTE \"%s\"", rte->ctename);
+}
+
+/* A copy of the body that an entry refers to; NULL if it is left alone. */
+Query *
+body_of_reference(Level *level, const RangeTblEntry *rte)
+{
+	CommonTableExpr *cte = find_cte(&level, rte);
+
+	return why_left_alone(cte) == NULL ? copy_of_cte(cte, rte) : NULL;
 }
 
 void
@@ -124,11 +137,9 @@ visit_cte_reference(Level *level, RangeTblEntry *rte, List *filters)
 
 	if (rte->self_reference)
 		return;
-	for (Index up = 0; up < rte->ctelevelsup; up++)
-		owner = owner->parent;
 
 	reference = palloc0(sizeof(Reference));
-	reference->cte = find_cte(owner->query, rte->ctename);
+	reference->cte = find_cte(&owner, rte);
 	reference->level = level;
 	reference->rte = rte;
 

@@ -7,6 +7,7 @@
 
 #include "planner/pushdown/rewrite.h"
 
+extern Query *body_of_reference(Level *level, const RangeTblEntry *rte);
 extern void visit_cte_reference(Level *level, RangeTblEntry *rte,
 								List *filters);
 extern void visit_shared_ctes(Level *level);

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "planner/pushdown/ctes.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/joins.h"
@@ -54,15 +55,13 @@ is_reducible(RangeTblEntry *rte)
 
 /* A subquery for the level that reads one of its relations once more. */
 static Query *
-select_from(Level *level, int rti, List *filters)
+select_from_relation(Level *level, int rti, List *filters, Node *key)
 {
 	RangeTblEntry *rte = copyObject(rt_fetch(rti, level->query->rtable));
 	List *policies = rte->securityQuals;
 	RangeTblRef *from = makeNode(RangeTblRef);
 	Query *query =
 		make_select(list_make1(rte), makeFromExpr(list_make1(from), NULL));
-	List *conditions = NIL;
-	ListCell *lc;
 
 	from->rtindex = 1;
 	rte->securityQuals = NIL;
@@ -70,11 +69,40 @@ select_from(Level *level, int rti, List *filters)
 	ChangeVarNodes((Node *) policies, rti, 1, 0);
 	rte->securityQuals = policies;
 
-	foreach(lc, filters)
-		conditions =
-			lappend(conditions, move_down(((Filter *) lfirst(lc))->expr, NIL));
-	add_conditions(query, conditions);
+	add_conditions(query, (List *) move_down((Node *) filters, NIL));
+	add_output(query, move_down(key, NIL));
 	return query;
+}
+
+/*
+ * The same keys, and perhaps more, come cheaper from the input of a subquery
+ * or CTE than from its windows and groups.  Returns NULL if they do not.
+ */
+static Query *
+select_from_input(Level *level, int rti, List *filters, Node *key)
+{
+	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
+	bool params_known = level->rewrite->params_known;
+	Node *parts = (Node *) lappend(list_copy(filters), key);
+	Query *body = NULL;
+	Query *query;
+
+	if (rte->rtekind == RTE_CTE)
+		body = body_of_reference(level, rte);
+	else if (rte->rtekind == RTE_SUBQUERY && !rte->security_barrier)
+		body = copyObject(rte->subquery);
+	if (body == NULL || body->havingQual != NULL || body->limitCount != NULL ||
+		(parts = on_input_row(body, parts, params_known)) == NULL)
+		return NULL;
+
+	/* Without GROUP BY, aggregates give a row even for no input. */
+	if (body->hasAggs && body->groupClause == NIL)
+		return NULL;
+
+	query = input_of(body);
+	add_output(query, llast((List *) parts));
+	add_conditions(query, list_delete_last((List *) parts));
+	return why_not_reread(level, query) == NULL ? query : NULL;
 }
 
 /* The pages of the largest table below an entry; a CTE counts as huge. */
@@ -111,14 +139,10 @@ static bool
 may_be_small(const Reduction *reduction, int rti, List *filters, List *keys)
 {
 	RangeTblEntry *rte = rt_fetch(rti, reduction->level->query->rtable);
-	ListCell *lc;
 
 	/* A filter on the key alone gets across the join by itself. */
-	foreach(lc, filter_exprs(filters))
-	{
-		if (may_be_selective(lfirst(lc)) && !list_member(keys, lfirst(lc)))
-			return true;
-	}
+	if (list_difference(selective_among(filter_exprs(filters)), keys) != NIL)
+		return true;
 	if (rte->rtekind == RTE_SUBQUERY &&
 		(rte->subquery->jointree->quals || rte->subquery->havingQual ||
 		 rte->subquery->limitCount))
@@ -171,26 +195,32 @@ equalities_between(const Reduction *reduction, int rti, int source)
 	return equalities;
 }
 
-/* Turn a join's equality into a semi-join with a copy of its source. */
+/* Turn a join's equality into a semi-join with its filtered source. */
 static Node *
-semi_join_on(OpExpr *equality, int source, Query *keys)
+semi_join_on(const Reduction *reduction, OpExpr *equality, int source,
+			 List *filters)
 {
+	Level *level = reduction->level;
 	OpExpr *test = copyObject(equality);
-	Node *left = linitial(test->args);
-	Node *right = lsecond(test->args);
+	Query *keys;
 
 	/* The planner hashes a sublink only if its output is on the right. */
-	if (sole_relation(left) == source)
+	if (sole_relation(linitial(test->args)) == source)
 	{
-		test->opno = get_commutator(test->opno);
-		if (!OidIsValid(test->opno))
+		if (!OidIsValid(get_commutator(test->opno)))
 			return NULL;
-		test->opfuncid = get_opcode(test->opno);
-		left = right;
-		right = linitial(test->args);
+		CommuteOpExpr(test);
 	}
-	keys = copyObject(keys);
-	test->args = list_make2(left, add_output(keys, move_down(right, NIL)));
+
+	keys = select_from_input(level, source, filters, lsecond(test->args));
+	if (keys == NULL)
+		keys =
+			select_from_relation(level, source, filters, lsecond(test->args));
+	if (!may_repeat(level, keys, reduction->target->eref->aliasname) ||
+		!afford_copy(level->rewrite, (Node *) keys))
+		return NULL;
+
+	lsecond(test->args) = output_param(linitial(keys->targetList));
 	return make_semi_join(list_make1(test), keys);
 }
 
@@ -206,7 +236,6 @@ add_join_keys(const Reduction *reduction, int rti, List *filters, List *chain)
 	{
 		List *equalities = equalities_between(reduction, rti, source);
 		List *on_source;
-		Query *keys;
 		ListCell *lc;
 
 		if (equalities == NIL || list_member_int(chain, source) ||
@@ -223,13 +252,10 @@ add_join_keys(const Reduction *reduction, int rti, List *filters, List *chain)
 							STEP_JOIN_KEYS + source))
 			continue;
 
-		keys = select_from(level, source, on_source);
-		if (!may_repeat(level, keys, reduction->target->eref->aliasname) ||
-			!afford_copy(level->rewrite, (Node *) keys))
-			continue;
 		foreach(lc, equalities)
 			filters = add_filter(filters, &derived,
-								 semi_join_on(lfirst(lc), source, keys));
+								 semi_join_on(reduction, lfirst(lc), source,
+											  filter_exprs(on_source)));
 	}
 	return filters;
 }

@@ -149,21 +149,33 @@ condition_on_keys(Node *condition, void *arg)
 	return guard == NULL ? condition : only_if(guard, condition);
 }
 
-/* The same for any columns that an output row takes from one input row. */
+/*
+ * Restate an expression on a query's output for the input row that an output
+ * row takes its columns from.  Returns NULL if they are not of one row.
+ */
+Node *
+on_input_row(Query *query, Node *expr, bool params_known)
+{
+	ListCell *lc;
+
+	if (query->groupingSets != NIL || query->setOperations != NULL)
+		return NULL;
+	foreach(lc, vars_of(expr))
+	{
+		Node *column = (Node *) output_column(query, lfirst(lc));
+
+		if (column == NULL || !can_move(column, params_known))
+			return NULL;
+	}
+	return move_down(expr, query->targetList);
+}
+
 static Node *
 condition_on_rows(Node *condition, void *arg)
 {
 	Level *level = arg;
-	ListCell *lc;
 
-	foreach(lc, vars_of(condition))
-	{
-		Node *column = (Node *) output_column(level->query, lfirst(lc));
-
-		if (column == NULL || !can_move(column, level->rewrite->params_known))
-			return NULL;
-	}
-	return move_down(condition, level->query->targetList);
+	return on_input_row(level->query, condition, level->rewrite->params_known);
 }
 
 static Node *

@@ -9,6 +9,7 @@
 
 extern List *filters_on_input(Level *level, RangeTblEntry *rte, List *filters);
 extern List **filters_on_arms(Level *level, List *filters);
+extern Node *on_input_row(Query *query, Node *expr, bool params_known);
 extern bool combines_rows(const Query *query);
 extern bool contains_combining_level(Query *query, bool or_cte);
 

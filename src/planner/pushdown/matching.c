@@ -8,17 +8,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "planner/groups.h"
 #include "planner/pushdown/errors.h"
@@ -78,38 +73,6 @@ group_keys(Level *level)
 	return keys;
 }
 
-static bool
-is_never_null(Query *query, Expr *expr)
-{
-	Var *var = (Var *) strip_relabel((Node *) expr);
-	RangeTblEntry *rte;
-	HeapTuple tuple;
-	bool not_null;
-	ListCell *lc;
-
-	if (!IsA(var, Var))
-		return false;
-	foreach(lc, query->rtable)
-	{
-		rte = lfirst(lc);
-		if (rte->rtekind == RTE_JOIN && rte->jointype != JOIN_INNER)
-			return false;
-	}
-
-	/* A child of plain inheritance can drop the constraint. */
-	rte = rt_fetch(var->varno, query->rtable);
-	if (rte->rtekind != RTE_RELATION ||
-		(rte->relkind != RELKIND_PARTITIONED_TABLE && has_subclass(rte->relid)))
-		return false;
-
-	tuple = SearchSysCacheAttNum(rte->relid, var->varattno);
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	not_null = ((Form_pg_attribute) GETSTRUCT(tuple))->attnotnull;
-	ReleaseSysCache(tuple);
-	return not_null;
-}
-
 /* The operand of an operator must have its type, if only by name. */
 static Expr *
 as_operand(Node *expr, Oid opno)
@@ -149,7 +112,7 @@ in_matching_groups(Level *level, List *keys, Query *probe)
 		Node *output = (Node *) copyObject(key->expr);
 
 		IncrementVarSublevelsUp(output, 1, 1);
-		output = add_output(probe, output);
+		output = output_param(add_output(probe, output));
 		tests = lappend(tests,
 						make_opclause(key->eqop, BOOLOID, false,
 									  as_operand((Node *) key->expr, key->eqop),
@@ -183,29 +146,22 @@ add_group_filter(Level *level, List *filters, List *on_rows)
 {
 	Query *query = level->query;
 	Filter filter = {.inherited = true, .derived = true, .pending = true};
-	List *conditions = NIL;
+	List *conditions = selective_among(on_rows);
 	List *keys;
 	Query *probe;
-	ListCell *lc;
 
-	foreach(lc, on_rows)
-	{
-		if (may_be_selective(lfirst(lc)))
-			conditions = lappend(conditions, lfirst(lc));
-	}
-	if (conditions == NIL || query->groupingSets != NIL ||
-		(keys = group_keys(level)) == NIL ||
+	if (conditions == NIL || (keys = group_keys(level)) == NIL ||
 		!step_is_chosen(level->rewrite, level->id, STEP_GROUPS))
 		return filters;
 
-	probe = make_select(query->rtable, query->jointree);
-	probe->cteList = query->cteList;
+	probe = input_of(query);
 	if (!may_repeat_input(level, probe) ||
 		!afford_copy(level->rewrite, (Node *) probe))
 		return filters;
 
 	probe = copyObject(probe);
-	add_conditions(probe, list_concat(conditions, filter_exprs(filters)));
+	add_conditions(
+		probe, list_concat(conditions, selective_among(filter_exprs(filters))));
 	IncrementVarSublevelsUp((Node *) probe, 1, 1);
 	remark(level->rewrite, "\"%s\" computes only the groups that can match",
 		   level->name);

@@ -133,6 +133,15 @@ restrict_relation(Node *node, int rti, Node *quals)
 	return node;
 }
 
+static bool
+is_redundant(Query *query, Node *expr)
+{
+	NullTest *test = (NullTest *) expr;
+
+	return IsA(expr, NullTest) && test->nulltesttype == IS_NOT_NULL &&
+		   is_never_null(query, test->arg);
+}
+
 /*
  * Filters enter the tree only here, at a scan.  From the WHERE clause above a
  * subquery, the planner would take them further by its own, laxer rules.
@@ -148,7 +157,7 @@ add_to_scan(Level *level, int rti, List *filters)
 	{
 		Filter *filter = lfirst(lc);
 
-		if (!filter->pending)
+		if (!filter->pending || is_redundant(query, filter->expr))
 			continue;
 		if (checkExprHasSubLink(filter->expr))
 		{

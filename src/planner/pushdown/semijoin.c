@@ -17,21 +17,29 @@
 #include "planner/pushdown/repeatable.h"
 #include "planner/pushdown/semijoin.h"
 
-/* Make the subquery output an expression, and return the Param for it. */
-Node *
+TargetEntry *
 add_output(Query *subquery, Node *expr)
+{
+	TargetEntry *output =
+		makeTargetEntry((Expr *) expr, list_length(subquery->targetList) + 1,
+						pstrdup("key"), false);
+
+	subquery->targetList = lappend(subquery->targetList, output);
+	return output;
+}
+
+/* What stands for an output of the subquery in a semi-join's test. */
+Node *
+output_param(const TargetEntry *output)
 {
 	Param *param = makeNode(Param);
 
 	param->paramkind = PARAM_SUBLINK;
-	param->paramid = list_length(subquery->targetList) + 1;
-	param->paramtype = exprType(expr);
-	param->paramtypmod = exprTypmod(expr);
-	param->paramcollid = exprCollation(expr);
+	param->paramid = output->resno;
+	param->paramtype = exprType((Node *) output->expr);
+	param->paramtypmod = exprTypmod((Node *) output->expr);
+	param->paramcollid = exprCollation((Node *) output->expr);
 	param->location = -1;
-	subquery->targetList = lappend(
-		subquery->targetList,
-		makeTargetEntry((Expr *) expr, param->paramid, pstrdup("key"), false));
 	return (Node *) param;
 }
 
@@ -61,6 +69,16 @@ make_select(List *rtable, FromExpr *from)
 	return query;
 }
 
+/* The rows of a level's FROM and WHERE clauses.  Nothing is copied. */
+Query *
+input_of(Query *query)
+{
+	Query *input = make_select(query->rtable, query->jointree);
+
+	input->cteList = query->cteList;
+	return input;
+}
+
 /* Add conditions to WHERE, and keep the planner from taking them further. */
 void
 add_conditions(Query *query, List *conditions)
@@ -81,17 +99,23 @@ add_conditions(Query *query, List *conditions)
 	}
 }
 
-/* May a subquery that supplies keys be evaluated once more, and in full? */
+/* Returns NULL if a subquery may be evaluated once more, and in full. */
+const char *
+why_not_reread(Level *level, Query *source)
+{
+	if (!level->rewrite->may_reread)
+		return "the statement has a recursive or volatile CTE";
+	if (can_fail((Node *) source, level->rewrite->params_known))
+		return "it could fail on other rows";
+	return why_not_repeatable(source);
+}
+
+/* The same, with the reason in the trace. */
 bool
 may_repeat(Level *level, Query *source, const char *target)
 {
-	const char *reason = why_not_repeatable(source);
+	const char *reason = why_not_reread(level, source);
 
-	if (reason == NULL &&
-		can_fail((Node *) source, level->rewrite->params_known))
-		reason = "it could fail on other rows";
-	if (reason == NULL && !level->rewrite->may_reread)
-		reason = "the statement has a recursive or volatile CTE";
 	if (reason != NULL)
 		remark(level->rewrite,
 			   "the source of keys for \"%s\" is not read twice: %s", target,
@@ -100,11 +124,25 @@ may_repeat(Level *level, Query *source, const char *target)
 }
 
 /* IS NOT NULL and <> seldom remove much. */
-bool
+static bool
 may_be_selective(Node *expr)
 {
 	if (IsA(expr, NullTest))
 		return ((NullTest *) expr)->nulltesttype == IS_NULL;
 	return !is_opclause(expr) ||
 		   get_oprrest(((OpExpr *) expr)->opno) != F_NEQSEL;
+}
+
+List *
+selective_among(List *conditions)
+{
+	List *result = NIL;
+	ListCell *lc;
+
+	foreach(lc, conditions)
+	{
+		if (may_be_selective(lfirst(lc)))
+			result = lappend(result, lfirst(lc));
+	}
+	return result;
 }

@@ -8,10 +8,13 @@
 #include "planner/pushdown/rewrite.h"
 
 extern Query *make_select(List *rtable, FromExpr *from);
+extern Query *input_of(Query *query);
 extern void add_conditions(Query *query, List *conditions);
-extern Node *add_output(Query *subquery, Node *expr);
+extern TargetEntry *add_output(Query *subquery, Node *expr);
+extern Node *output_param(const TargetEntry *output);
 extern Node *make_semi_join(List *tests, Query *subquery);
+extern const char *why_not_reread(Level *level, Query *source);
 extern bool may_repeat(Level *level, Query *source, const char *target);
-extern bool may_be_selective(Node *expr);
+extern List *selective_among(List *conditions);
 
 #endif
