@@ -10,7 +10,6 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/optimizer.h"
 
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/marks.h"
@@ -23,7 +22,7 @@ typedef enum MarkSlot
 	MARK_COLUMNS /* from here on, the columns that are filtered inside */
 } MarkSlot;
 
-static bool
+bool
 is_marked(const RangeTblEntry *rte)
 {
 	return (rte->rtekind == RTE_SUBQUERY || rte->rtekind == RTE_CTE) &&
@@ -96,61 +95,16 @@ mark_shared(RangeTblEntry *rte, const RangeTblEntry *like, int shares)
 	*mark_slot(rte, MARK_SHARES) = shares;
 }
 
-static bool
-is_applied_inside(const RestrictInfo *restriction, const List *columns)
+/* The columns that are filtered inside; NIL for an entry with no marks. */
+List *
+filtered_columns(const RangeTblEntry *rte)
 {
-	ListCell *lc;
-
-	foreach(lc, vars_of((Node *) restriction->clause))
-	{
-		if (!list_member_int(columns, ((Var *) lfirst(lc))->varattno))
-			return false;
-	}
-	return true;
+	return is_marked(rte) ? list_copy_tail(rte->values_lists, MARK_COLUMNS)
+						  : NIL;
 }
 
-static void
-scale_paths(List *paths, double factor)
+int
+entry_shares(const RangeTblEntry *rte)
 {
-	ListCell *lc;
-
-	foreach(lc, paths)
-	{
-		Path *path = lfirst(lc);
-
-		path->rows = clamp_row_est(path->rows * factor);
-	}
-}
-
-/*
- * A pushed filter also stays where it was written.  If the planner counted its
- * selectivity twice, it would expect one row and choose nested loops.
- */
-void
-correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
-					 const RangeTblEntry *rte)
-{
-	List *columns;
-	List *others = NIL;
-	double rows;
-	ListCell *lc;
-
-	if (!is_marked(rte) || list_length(rte->values_lists) == MARK_COLUMNS ||
-		rte->inh || IS_DUMMY_REL(rel))
-		return;
-
-	columns = list_copy_tail(rte->values_lists, MARK_COLUMNS);
-	foreach(lc, rel->baserestrictinfo)
-	{
-		if (!is_applied_inside(lfirst(lc), columns))
-			others = lappend(others, lfirst(lc));
-	}
-	rows = rel->tuples / *mark_slot(rte, MARK_SHARES) *
-		   clauselist_selectivity(root, others, 0, JOIN_INNER, NULL);
-	if (rows <= rel->rows)
-		return;
-
-	scale_paths(rel->pathlist, rows / rel->rows);
-	scale_paths(rel->partial_pathlist, rows / rel->rows);
-	rel->rows = clamp_row_est(rows);
+	return *mark_slot(rte, MARK_SHARES);
 }

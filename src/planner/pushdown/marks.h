@@ -5,9 +5,10 @@
 #ifndef PARTEXEC_PUSHDOWN_MARKS_H
 #define PARTEXEC_PUSHDOWN_MARKS_H
 
-#include "nodes/pathnodes.h"
+#include "nodes/parsenodes.h"
 
 extern void mark_entry(RangeTblEntry *rte, int id);
+extern bool is_marked(const RangeTblEntry *rte);
 extern int entry_id(const RangeTblEntry *rte);
 
 extern void set_entry_fenced(RangeTblEntry *rte, bool fenced);
@@ -17,7 +18,7 @@ extern void add_fence(Query *query);
 extern void mark_filtered(RangeTblEntry *rte, Node *filter);
 extern void mark_shared(RangeTblEntry *rte, const RangeTblEntry *like,
 						int shares);
-extern void correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
-								 const RangeTblEntry *rte);
+extern List *filtered_columns(const RangeTblEntry *rte);
+extern int entry_shares(const RangeTblEntry *rte);
 
 #endif

@@ -27,12 +27,6 @@ typedef struct Inlining
 	int depth; /* below the level that has the CTE */
 } Inlining;
 
-typedef struct Preparation
-{
-	Rewrite *rewrite;
-	int entries;
-} Preparation;
-
 static bool
 has_promising_sublink(Node *node, void *context)
 {
@@ -151,7 +145,7 @@ inline_ctes(Query *query, Rewrite *rewrite)
 
 /* Returns true to refuse the statement. */
 static bool
-prepare_levels(Node *node, Preparation *preparation)
+prepare_levels(Node *node, Rewrite *rewrite)
 {
 	Query *query = (Query *) node;
 	ListCell *lc;
@@ -159,10 +153,10 @@ prepare_levels(Node *node, Preparation *preparation)
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, prepare_levels, preparation);
+		return expression_tree_walker(node, prepare_levels, rewrite);
 
 	/* Which rows get locked must not depend on a rewrite. */
-	if (query->rowMarks != NIL || !inline_ctes(query, preparation->rewrite))
+	if (query->rowMarks != NIL || !inline_ctes(query, rewrite))
 		return true;
 
 	foreach(lc, query->rtable)
@@ -170,9 +164,9 @@ prepare_levels(Node *node, Preparation *preparation)
 		RangeTblEntry *rte = lfirst(lc);
 
 		if (rte->rtekind == RTE_SUBQUERY || rte->rtekind == RTE_CTE)
-			mark_entry(rte, ++preparation->entries);
+			mark_entry(rte, ++rewrite->entries);
 	}
-	return query_tree_walker(query, prepare_levels, preparation, 0);
+	return query_tree_walker(query, prepare_levels, rewrite, 0);
 }
 
 /*
@@ -182,10 +176,8 @@ prepare_levels(Node *node, Preparation *preparation)
 bool
 prepare_statement(Query *query, Rewrite *rewrite)
 {
-	Preparation preparation = {rewrite, 0};
-
 	rewrite->may_reread = true;
-	if (prepare_levels((Node *) query, &preparation))
+	if (prepare_levels((Node *) query, rewrite))
 		return false;
 
 	rewrite->may_flatten =

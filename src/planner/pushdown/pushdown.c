@@ -8,7 +8,6 @@
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 
-#include "planner/pushdown/marks.h"
 #include "planner/pushdown/prepare.h"
 #include "planner/pushdown/pushdown.h"
 #include "planner/pushdown/search.h"
@@ -52,8 +51,7 @@ static void
 pushdown_create_upper_paths(PlannerInfo *root, UpperRelationKind stage,
 							RelOptInfo *input, RelOptInfo *output, void *extra)
 {
-	if (stage == UPPERREL_FINAL)
-		note_final_rel(root, output);
+	observe_upper_rel(root, stage, input, output);
 	if (next_create_upper_paths != NULL)
 		next_create_upper_paths(root, stage, input, output, extra);
 }

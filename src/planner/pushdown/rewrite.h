@@ -32,7 +32,8 @@ typedef struct Rewrite
 	bool may_flatten;  /* may the planner merge copies into their parents? */
 	bool may_reread;   /* may its CTEs be read further than as written? */
 	bool tracing;
-	int budget; /* how many more query levels may be copied */
+	int entries; /* the highest id of an entry */
+	int budget;	 /* how many more query levels may be copied */
 
 	bool changed;
 	bool uses_keys;

@@ -41,6 +41,7 @@ typedef struct Search
 	const PlannerCall *call;
 	Query *prepared;
 	Rewrite start; /* what all rewrites have in common */
+	RowEstimates estimates;
 	Candidate *best;
 	List *candidates;
 	List *remarks; /* of the rewrites that changed nothing */
@@ -48,55 +49,12 @@ typedef struct Search
 	int planned_relations;
 } Search;
 
-/* The query that is being planned on trial, and where its final rel goes. */
-typedef struct Trial
-{
-	Query *query;
-	RelOptInfo *final_rel;
-} Trial;
-
-static Trial *current_trial = NULL;
-
-/* The top node of a plan may lack the cost of the CTEs; its path has it. */
-void
-note_final_rel(PlannerInfo *root, RelOptInfo *rel)
-{
-	if (current_trial != NULL && root->parse == current_trial->query)
-		current_trial->final_rel = rel;
-}
-
 static PlannedStmt *
-call_planner(const PlannerCall *call, Query *query)
+plan_query(Search *search, Query *query, Cost *cost)
 {
-	return call->planner(query, call->query_string, call->cursor_options,
-						 call->params);
-}
+	RowEstimates *estimates = search->prepared ? &search->estimates : NULL;
+	PlannedStmt *plan = plan_on_trial(search->call, query, estimates, cost);
 
-/* Plan a copy of a query, with no trace of decisions that may not last. */
-static PlannedStmt *
-plan_on_trial(Search *search, Query *query, Cost *cost)
-{
-	Trial trial = {copyObject(query), NULL};
-	Trial *outer_trial = current_trial;
-	bool tracing = trace_enabled;
-	PlannedStmt *plan;
-
-	PG_TRY();
-	{
-		current_trial = &trial;
-		trace_enabled = false;
-		plan = call_planner(search->call, trial.query);
-	}
-	PG_FINALLY();
-	{
-		current_trial = outer_trial;
-		trace_enabled = tracing;
-	}
-	PG_END_TRY();
-
-	*cost = plan->planTree->total_cost;
-	if (trial.final_rel != NULL)
-		*cost = Max(*cost, trial.final_rel->cheapest_total_path->total_cost);
 	search->planned_relations += list_length(plan->rtable);
 	return plan;
 }
@@ -131,15 +89,22 @@ estimate_candidate(Search *search, Candidate *candidate)
 	Choice choice = candidate->rewrite.choice;
 	Cost cost;
 
-	candidate->plan = plan_on_trial(search, candidate->query, &candidate->cost);
+	candidate->plan = plan_query(search, candidate->query, &candidate->cost);
 	cost = candidate->cost;
 	if (candidate->rewrite.keeps_nulls && cost < search->best->cost)
 	{
 		choice.ignore_nulls = true;
-		plan_on_trial(search, make_candidate(search, choice)->query, &cost);
+		plan_query(search, make_candidate(search, choice)->query, &cost);
 	}
 	if (candidate->rewrite.uses_keys)
 		candidate->cost = Max(candidate->cost, cost * SEMI_JOIN_RISK);
+}
+
+static void
+keep_if_best(Search *search, Candidate *candidate)
+{
+	if (candidate->cost * REQUIRED_GAIN < search->best->cost)
+		search->best = candidate;
 }
 
 /* Returns NULL if the choice leads to nothing new. */
@@ -163,8 +128,7 @@ try_choice(Search *search, Choice choice)
 
 	estimate_candidate(search, candidate);
 	search->candidates = lappend(search->candidates, candidate);
-	if (candidate->cost * REQUIRED_GAIN < search->best->cost)
-		search->best = candidate;
+	keep_if_best(search, candidate);
 	return candidate;
 }
 
@@ -207,16 +171,42 @@ compare_costs(const ListCell *a, const ListCell *b)
 	return (first > second) - (first < second);
 }
 
+/* Cost the statement as written with the rewrites' better row estimates. */
+static void
+reconsider_written(Search *search)
+{
+	Candidate *written = search->best;
+	Cost cost;
+	ListCell *lc;
+
+	search->estimates.apply = true;
+	plan_query(search, search->prepared, &cost);
+	search->estimates.apply = false;
+
+	written->cost = Max(written->cost, cost);
+	foreach(lc, search->candidates)
+		keep_if_best(search, lfirst(lc));
+}
+
+static void
+try_strategy(Search *search, Strategy strategy)
+{
+	if (is_worth_going_on(search))
+		try_choice(search, choice_of(strategy));
+}
+
 static void
 search_rewrites(Search *search)
 {
 	List *starts;
 	ListCell *lc;
 
-	for (Strategy strategy = STRATEGY_COPY;
-		 strategy <= STRATEGY_SHARE_KEYS && is_worth_going_on(search);
-		 strategy++)
-		try_choice(search, choice_of(strategy));
+	try_strategy(search, STRATEGY_COPY);
+	try_strategy(search, STRATEGY_SHARE);
+	if (search->candidates != NIL && !search->best->rewrite.changed)
+		reconsider_written(search);
+	try_strategy(search, STRATEGY_COPY_KEYS);
+	try_strategy(search, STRATEGY_SHARE_KEYS);
 
 	starts = list_copy(search->candidates);
 	list_sort(starts, compare_costs);
@@ -252,12 +242,14 @@ plan_with_pushdown(Query *query, const PlannerCall *call, Strategy forced)
 
 	search.start.params_known = call->params != NULL;
 	search.start.tracing = trace_enabled;
-	written.plan = plan_on_trial(&search, query, &written.cost);
+	written.plan = plan_query(&search, query, &written.cost);
 
 	if (forced != STRATEGY_NONE || is_worth_going_on(&search))
 		search.prepared = copyObject(query);
 	if (search.prepared && prepare_statement(search.prepared, &search.start))
 	{
+		search.estimates.rows =
+			palloc0((search.start.entries + 1) * sizeof(double));
 		if (forced == STRATEGY_NONE)
 			search_rewrites(&search);
 		else
