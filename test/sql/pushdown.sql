@@ -77,7 +77,7 @@ SELECT traced($$
 
 -- A plain CTE becomes part of the join.
 EXPLAIN (COSTS OFF)
-WITH s AS (SELECT * FROM sales) SELECT * FROM s a JOIN s b ON b.id = a.product WHERE a.id = 5;
+WITH s AS (SELECT * FROM sales) SELECT * FROM s a JOIN s b ON b.id = a.product + 1 WHERE a.id = 5;
 
 -- Key reduction, for a view, a subquery, IN and the nullable side of a join.
 EXPLAIN (COSTS OFF)
@@ -96,6 +96,11 @@ EXPLAIN (COSTS OFF) SELECT * FROM ranked WHERE id = 77;
 SELECT traced($$SELECT * FROM ranked WHERE id = 77$$);
 SELECT traced($$SELECT * FROM ranked WHERE id > 77$$);
 SELECT traced($$SELECT * FROM ranked a JOIN ranked b USING (product) WHERE a.id = 77$$);
+
+-- A comparison with a subquery.
+SELECT traced($$
+	WITH totals AS (SELECT shop, year, sum(amount) FROM sales GROUP BY 1, 2)
+	SELECT * FROM totals a JOIN totals b USING (shop) WHERE shop = (SELECT max(shop) FROM shops) $$);
 
 -- A correlated filter.
 SELECT traced($$

@@ -28,6 +28,7 @@ INSERT INTO t2 SELECT * FROM random_rows(16);
 INSERT INTO t3 SELECT * FROM random_rows(4);
 CREATE INDEX ON t1 (a);
 ANALYZE t1, t2, t3;
+CREATE VIEW barrier WITH (security_barrier) AS SELECT DISTINCT * FROM t2 WHERE b <> 1;
 
 CREATE FUNCTION int_column(rels text[]) RETURNS text LANGUAGE sql
 RETURN pick(VARIADIC rels) || pick('.a', '.a', '.b');
@@ -37,7 +38,7 @@ DECLARE
 	rel text := pick(VARIADIC rels);
 	col text := int_column(rels);
 BEGIN
-	RETURN CASE floor(random() * 19)
+	RETURN CASE floor(random() * 21)
 		WHEN 0 THEN format('(%s OR %s)', condition(rels), condition(rels))
 		WHEN 1 THEN format('(%s AND %s OR %s)', condition(rels), condition(rels), condition(rels))
 		WHEN 2 THEN format('%s AND %s', condition(rels), condition(rels))
@@ -52,6 +53,7 @@ BEGIN
 		WHEN 11 THEN format('%s <= same_number(%s)', col, number())
 		WHEN 12 THEN format('%s %% 2 = 0', col)
 		WHEN 13 THEN format('%s <= %s', col, int_column(rels))
+		WHEN 14 THEN format('%s %s (SELECT min(b) FROM t3)', col, pick('=', '>'))
 		ELSE format('%s %s %s', col, pick('=', '=', '<', '>=', '<>'), number())
 	END;
 END $$;
@@ -75,6 +77,11 @@ CREATE FUNCTION relation(depth int, ctes text[]) RETURNS text LANGUAGE plpgsql A
 BEGIN
 	IF depth > 0 AND random() < 0.5 THEN
 		RETURN '(' || random_query(depth - 1, ctes) || ')';
+	ELSIF random() < 0.1 THEN
+		RETURN pick('(SELECT 1 AS a, 2 AS b, ''p''::text AS c, 1.0 AS d)',
+			'(SELECT * FROM (VALUES (0, 1, ''q'', 2.0), (3, NULL, NULL, 1)) v (a, b, c, d))',
+			'(SELECT a, a AS b, ''p''::text AS c, 2.0 AS d FROM generate_series(1, 3) a)',
+			'(TABLE barrier)');
 	END IF;
 	RETURN pick(VARIADIC ARRAY['t1', 't2', 't3'] || ctes || ctes || ctes);
 END $$;
@@ -113,7 +120,7 @@ BEGIN
 	END CASE;
 	RETURN format('SELECT %s AS a, %s AS b, %s.c, %s.d FROM %s%s', int_column(rels),
 		int_column(rels), pick(VARIADIC rels), pick(VARIADIC rels), tree,
-		maybe(' WHERE ', rels, 0.7));
+		maybe(' WHERE ', rels, 0.55));
 END $$;
 
 CREATE FUNCTION random_query(depth int, ctes text[]) RETURNS text LANGUAGE plpgsql AS $$
@@ -127,7 +134,7 @@ BEGIN
 	ELSIF kind < 0.35 THEN
 		RETURN format('(%s) %s (%s)', random_query(depth - 1, ctes),
 			pick('UNION ALL', 'UNION', 'EXCEPT', 'EXCEPT ALL', 'INTERSECT'),
-			'TABLE ' || relation(0, ctes));
+			'SELECT * FROM ' || relation(0, ctes) || ' u');
 	ELSIF kind < 0.42 AND depth > 0 THEN
 		RETURN format('SELECT * FROM (WITH %s AS (%s) %s) s', name,
 			random_query(depth - 1, ctes), join_query(depth - 1, ctes || name));
@@ -166,7 +173,7 @@ CREATE FUNCTION random_statement() RETURNS text LANGUAGE sql
 RETURN format('WITH c1 AS %s (%s), c2 AS (%s) SELECT * FROM (%s) r%s',
 	pick('', '', '', '', '', 'MATERIALIZED', 'NOT MATERIALIZED'),
 	random_query(1, '{}'), random_query(1, '{c1}'),
-	join_query(1, '{c1, c2}'), maybe(' WHERE ', '{r}', 0.6));
+	join_query(1, '{c1, c2}'), maybe(' WHERE ', '{r}', 0.45));
 
 -- The rows of a statement, and whether a strategy changes its plan.
 CREATE FUNCTION outcome(statement text, strategy text, OUT rows text, OUT plan json)
@@ -184,7 +191,7 @@ END $$;
 
 \if :{?statements}
 \else
-\set statements 200
+\set statements 300
 \endif
 
 CREATE TABLE outcomes AS
@@ -196,9 +203,9 @@ FROM (SELECT random_statement() AS statement FROM generate_series(1, :statements
 	 outcome(statement, strategy) AS pushed;
 
 SELECT statement, strategy, expected, rows
-FROM outcomes WHERE rows IS DISTINCT FROM expected;
+FROM outcomes WHERE rows IS DISTINCT FROM expected OR rows LIKE 'error%';
 
 -- The comparison means something: each strategy rewrote statements with rows.
 SELECT strategy,
-	   count(*) FILTER (WHERE rewritten AND expected NOT LIKE 'error%') > :statements / 20 AS enough
+	   count(*) FILTER (WHERE rewritten AND rows IS NOT NULL) > :statements / 40 AS enough
 FROM outcomes GROUP BY strategy ORDER BY strategy;

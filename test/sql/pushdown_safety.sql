@@ -60,10 +60,12 @@ SELECT count(*) FROM t WHERE xmax::text = pg_current_xact_id()::text;
 ROLLBACK;
 
 -- An endless CTE is not read to its end for its keys.
-WITH RECURSIVE r (k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM r)
-SELECT * FROM r LEFT JOIN LATERAL (SELECT * FROM (SELECT k, count(*) FROM t GROUP BY k) g
-								   WHERE g.k = r.k OFFSET 0) l USING (k)
-WHERE r.k > 0 LIMIT 2;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+WITH RECURSIVE r (k, n) AS (SELECT 1, 1 UNION ALL SELECT k + 1, n FROM r)
+SELECT * FROM r LEFT JOIN (SELECT k, count(*) FROM t GROUP BY k) g USING (k) WHERE n = 1 LIMIT 2;
+RESET enable_hashjoin;
+RESET enable_mergejoin;
 
 -- MERGE needs the rows that do not match.
 BEGIN;
@@ -108,6 +110,10 @@ SELECT twice('x AS (SELECT k, v, 10 / v AS r FROM t), c AS (SELECT k, r FROM x W
 SELECT rows_of($$SELECT * FROM (SELECT k, 2 / k AS r FROM small) s
 	JOIN (SELECT k, count(*) FROM t GROUP BY k) g ON g.k = s.r WHERE s.k + 0 <> 0 AND s.k < 5$$);
 
+SELECT twice('c AS (SELECT k, generate_series(1, 2) = 1 AS first FROM t)', 'first AND k = 0', NULL);
+SELECT rows_of($$SELECT g.* FROM (SELECT x.k, y.tag FROM small x FULL JOIN small y ON x.k < y.k) s
+	JOIN (SELECT k, count(*) FROM t GROUP BY k) g USING (k) WHERE s.tag || '' = 'x'$$);
+
 -- A parameter that the statement tests before it divides by it.
 SET partexec.debug_pushdown_strategy = share;
 SET plan_cache_mode = force_generic_plan;
@@ -131,7 +137,7 @@ CREATE ROLE regress_pushdown;
 CREATE VIEW barrier WITH (security_barrier) AS
 SELECT k, n, count(*) FROM t WHERE id + 0 + 0 + 0 < 3 GROUP BY k, n;
 ALTER TABLE t ENABLE ROW LEVEL SECURITY;
-CREATE POLICY few ON t USING (id IN (SELECT k + 1 FROM small));
+CREATE POLICY few ON t USING (id <= 2 AND k IN (SELECT k FROM small));
 GRANT SELECT ON t, barrier, small TO regress_pushdown;
 SET ROLE regress_pushdown;
 CREATE FUNCTION peek(k int) RETURNS boolean LANGUAGE plpgsql STABLE COST 0.001 AS $$

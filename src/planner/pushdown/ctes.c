@@ -13,6 +13,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "planner/pushdown/ctes.h"
+#include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/levels.h"
 #include "planner/pushdown/marks.h"
@@ -61,11 +62,21 @@ may_copy(Rewrite *rewrite, const Reference *reference)
 }
 
 /*
- * Give a reference a copy, if that gains a filter or the reference is the last.
- *
- * The copy is fenced like the CTE was, unless nothing that the planner might
- * move across its boundary can fail or split a group.
+ * A copy is fenced like the CTE was, unless nothing that the planner might move
+ * across its boundary can split a group, or fail on a row that it hid.
  */
+static bool
+needs_fence(const Rewrite *rewrite, Query *body)
+{
+	if (contains_combining_level(body, false))
+		return true;
+	if (sole_table(body) != NULL && body->jointree->quals == NULL &&
+		!can_fail((Node *) body, rewrite->params_known))
+		return false;
+	return !rewrite->may_flatten;
+}
+
+/* Give a reference a copy, if that gains a filter or it is the last one. */
 static bool
 make_private_copy(const Reference *reference, List *filters, bool last)
 {
@@ -78,8 +89,7 @@ make_private_copy(const Reference *reference, List *filters, bool last)
 		return false;
 
 	level = make_level(reference->level, copy_of_cte(reference->cte, rte), rte);
-	level->computed_whole =
-		!rewrite->may_flatten || contains_combining_level(level->query, false);
+	level->computed_whole = needs_fence(rewrite, level->query);
 	inherited = filters_on_input(level, rte, filters);
 	if (inherited == NIL && !last)
 		return false;

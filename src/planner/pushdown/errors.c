@@ -171,6 +171,9 @@ node_can_fail(Node *node)
 		case T_SubLink:
 			return ((SubLink *) node)->subLinkType != ANY_SUBLINK &&
 				   ((SubLink *) node)->subLinkType != EXISTS_SUBLINK;
+		case T_JoinExpr:
+			/* Some can be planned only when a filter makes them one-sided. */
+			return ((JoinExpr *) node)->jointype == JOIN_FULL;
 		case T_ArrayExpr:
 			return ((ArrayExpr *) node)->multidims;
 		case T_CaseExpr:
@@ -187,7 +190,6 @@ node_can_fail(Node *node)
 		case T_CommonTableExpr:
 		case T_Const:
 		case T_FromExpr:
-		case T_JoinExpr:
 		case T_List:
 		case T_NullTest:
 		case T_Param:
@@ -269,7 +271,7 @@ bool
 can_move(Node *expr, bool params_known)
 {
 	return !is_tied_to_level(expr, NULL) && !can_fail(expr, params_known) &&
-		   !contain_volatile_functions(expr);
+		   !contain_volatile_functions(expr) && !expression_returns_set(expr);
 }
 
 /* As can_fail(), less the expressions that see only the finished rows. */

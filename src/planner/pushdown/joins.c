@@ -14,6 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/prep.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
 #include "planner/pushdown/equality.h"
@@ -34,10 +35,18 @@ typedef struct Extraction
 static List *
 add_quals(Level *level, List *facts, Node *quals)
 {
-	Filter written = {0};
+	ListCell *lc;
 
-	return add_filter(facts, &written,
-					  flatten_join_alias_vars(level->query, quals));
+	foreach(lc, conjuncts_of(flatten_join_alias_vars(level->query, quals)))
+	{
+		Node *condition = lfirst(lc);
+		Filter fact = {.checked = may_push_subquery_test(level, condition)};
+
+		/* The planner takes a single value into a subquery, but no list. */
+		fact.derived = IsA(condition, SubLink);
+		facts = add_filter(facts, &fact, condition);
+	}
+	return facts;
 }
 
 static Relids
@@ -180,11 +189,11 @@ condition_on_relation(Node *condition, void *arg)
 
 	if (rti != 0 && rti != extraction->rti)
 		return NULL;
-	if (extraction->fact->inherited ||
+	if (extraction->fact->checked ||
 		can_move(condition, level->rewrite->params_known))
 		return condition;
 
-	if (rti != 0 && !IsA(condition, SubLink) &&
+	if (rti != 0 && !checkExprHasSubLink(condition) &&
 		is_reducible(rt_fetch(rti, level->query->rtable)))
 		remark(
 			level->rewrite,
@@ -282,6 +291,19 @@ plain_filters(Level *level, List *facts, int rti)
 	return transitive_filters(level, facts, rti, &seen);
 }
 
+static bool
+has_reducible_entry(Query *query)
+{
+	ListCell *lc;
+
+	foreach(lc, query->rtable)
+	{
+		if (is_reducible(lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
 /* The filters on each relation of a level, by range table index. */
 List **
 filters_on_relations(Level *level, List *inherited)
@@ -296,6 +318,8 @@ filters_on_relations(Level *level, List *inherited)
 	/* The join tree of MERGE does not show its outer join yet. */
 	if (tree == NULL || query->commandType == CMD_MERGE ||
 		contain_volatile_functions(tree))
+		return result;
+	if (inherited == NIL && !has_reducible_entry(query))
 		return result;
 
 	foreach(lc, inherited)

@@ -260,36 +260,67 @@ add_join_keys(const Reduction *reduction, int rti, List *filters, List *chain)
 	return filters;
 }
 
-/* Is this "expression IN (subquery)", on the relation and uncorrelated? */
+/* Does a scalar subquery give at most one row, so that it cannot fail? */
 static bool
-is_movable_in(Level *level, Node *expr, int rti)
+is_single_value(Node *expr)
 {
 	SubLink *sublink = (SubLink *) expr;
+	Query *query;
 
-	return IsA(expr, SubLink) && sublink->subLinkType == ANY_SUBLINK &&
-		   sole_relation(expr) == rti &&
-		   !contain_vars_of_level(sublink->subselect, 1) &&
-		   can_move(sublink->testexpr, level->rewrite->params_known);
+	if (!IsA(expr, SubLink) || sublink->subLinkType != EXPR_SUBLINK)
+		return false;
+	query = castNode(Query, sublink->subselect);
+	return query->hasAggs && query->groupClause == NIL &&
+		   query->groupingSets == NIL && !query->hasTargetSRFs;
+}
+
+/*
+ * If the condition is "expression IN (subquery)", or compares an expression
+ * with a subquery's aggregate, and is safe but for that subquery, return it.
+ */
+static Query *
+subquery_compared_with(Level *level, Node *condition)
+{
+	SubLink *sublink = (SubLink *) condition;
+	Node *test;
+
+	if (IsA(condition, SubLink) && sublink->subLinkType == ANY_SUBLINK)
+		test = sublink->testexpr;
+	else if (is_opclause(condition) &&
+			 is_single_value(llast(((OpExpr *) condition)->args)))
+	{
+		OpExpr *op = copyObject((OpExpr *) condition);
+
+		sublink = llast(op->args);
+		llast(op->args) =
+			output_param(linitial(((Query *) sublink->subselect)->targetList));
+		test = (Node *) op;
+	}
+	else
+		return NULL;
+
+	if (contain_vars_of_level(sublink->subselect, 1) ||
+		!can_move(test, level->rewrite->params_known))
+		return NULL;
+	return (Query *) sublink->subselect;
+}
+
+/* May a condition that the statement has on a subquery be pushed down? */
+bool
+may_push_subquery_test(Level *level, Node *condition)
+{
+	Query *source = subquery_compared_with(level, condition);
+
+	return source != NULL &&
+		   step_is_chosen(level->rewrite, level->id, STEP_SUBQUERY_TESTS) &&
+		   may_repeat(level, source, level->name);
 }
 
 /* Add the semi-joins that the facts imply to the filters on a relation. */
 List *
 add_key_filters(Level *level, List *facts, int rti, List *filters)
 {
-	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
-	Reduction reduction = {level, facts, rte};
-	Filter derived = {.derived = true};
-	ListCell *lc;
+	Reduction reduction = {level, facts, rt_fetch(rti, level->query->rtable)};
 
-	foreach(lc, facts)
-	{
-		Filter *fact = lfirst(lc);
-
-		if (!fact->inherited && is_movable_in(level, fact->expr, rti) &&
-			step_is_chosen(level->rewrite, entry_id(rte), STEP_IN_KEYS) &&
-			may_repeat(level, (Query *) ((SubLink *) fact->expr)->subselect,
-					   rte->eref->aliasname))
-			filters = add_filter(filters, &derived, fact->expr);
-	}
 	return add_join_keys(&reduction, rti, filters, NIL);
 }

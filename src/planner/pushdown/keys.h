@@ -8,6 +8,7 @@
 #include "planner/pushdown/rewrite.h"
 
 extern bool is_reducible(RangeTblEntry *rte);
+extern bool may_push_subquery_test(Level *level, Node *condition);
 extern List *add_key_filters(Level *level, List *facts, int rti, List *filters);
 
 #endif

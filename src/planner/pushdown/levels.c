@@ -195,7 +195,7 @@ inherit(Level *level, RangeTblEntry *rte, const Filter *filter, Node *expr)
 	Query *query = level->query;
 	Filter result = *filter;
 
-	result.inherited = true;
+	result.checked = true;
 	if (query->groupingSets != NIL ||
 		!equal(expr, move_down(filter->expr, query->targetList)))
 		result.derived = true;
@@ -252,7 +252,8 @@ filters_on_input(Level *level, RangeTblEntry *rte, List *filters)
 			Filter inherited = inherit(level, rte, filter, input);
 
 			result = add_filter(result, &inherited, input);
-			if (inherited.pending && !checkExprHasSubLink(expr))
+			if (inherited.pending &&
+				(is_opclause(expr) || !checkExprHasSubLink(expr)))
 				mark_filtered(rte, expr);
 		}
 		else if ((input = weaken(expr, condition_on_rows, level)) != NULL)

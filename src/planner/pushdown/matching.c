@@ -145,7 +145,7 @@ List *
 add_group_filter(Level *level, List *filters, List *on_rows)
 {
 	Query *query = level->query;
-	Filter filter = {.inherited = true, .derived = true, .pending = true};
+	Filter filter = {.checked = true, .derived = true, .pending = true};
 	List *conditions = selective_among(on_rows);
 	List *keys;
 	Query *probe;

@@ -98,7 +98,8 @@ remark_on_scan(Level *level, int rti, Node *expr)
 	const char *what = "a filter";
 
 	if (checkExprHasSubLink(expr))
-		what = "a semi-join";
+		what =
+			is_opclause(expr) ? "a comparison with a subquery" : "a semi-join";
 	else if (rte->rtekind == RTE_RELATION && !has_outer_vars(expr))
 	{
 		expr = copyObject(expr);

@@ -21,7 +21,7 @@ typedef enum Step
 {
 	STEP_COPY,
 	STEP_GROUPS,
-	STEP_IN_KEYS,
+	STEP_SUBQUERY_TESTS,
 	STEP_JOIN_KEYS /* plus the range table index of the keys' source */
 } Step;
 
@@ -59,9 +59,9 @@ typedef struct Level
 typedef struct Filter
 {
 	Node *expr;
-	bool inherited; /* comes from a level above, so it is known to be safe */
-	bool derived;	/* the planner does not know of it */
-	bool pending;	/* worth adding to the scan that it ends up at */
+	bool checked; /* is known to be safe to move */
+	bool derived; /* the planner does not know of it */
+	bool pending; /* worth adding to the scan that it ends up at */
 } Filter;
 
 extern void rewrite_statement(Rewrite *rewrite, Query *query);

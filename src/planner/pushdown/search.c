@@ -201,8 +201,9 @@ search_rewrites(Search *search)
 	List *starts;
 	ListCell *lc;
 
-	try_strategy(search, STRATEGY_COPY);
-	try_strategy(search, STRATEGY_SHARE);
+	try_choice(search, choice_of(STRATEGY_COPY));
+	if (!search->best->rewrite.changed || is_worth_going_on(search))
+		try_choice(search, choice_of(STRATEGY_SHARE));
 	if (search->candidates != NIL && !search->best->rewrite.changed)
 		reconsider_written(search);
 	try_strategy(search, STRATEGY_COPY_KEYS);
