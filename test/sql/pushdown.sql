@@ -102,11 +102,35 @@ SELECT traced($$
 	WITH totals AS (SELECT shop, year, sum(amount) FROM sales GROUP BY 1, 2)
 	SELECT * FROM totals a JOIN totals b USING (shop) WHERE shop = (SELECT max(shop) FROM shops) $$);
 
--- A correlated filter.
+-- A correlated filter, which pays only on larger tables.
+SET partexec.debug_pushdown_strategy = copy;
 SELECT traced($$
 	WITH totals AS (SELECT shop, sum(amount), max(amount) FROM sales GROUP BY 1)
 	SELECT (SELECT sum FROM totals t WHERE t.shop = s.shop), (SELECT max FROM totals u WHERE u.shop = s.shop)
 	FROM shops s WHERE town = 'town 7' $$);
+RESET partexec.debug_pushdown_strategy;
+
+-- The planner expects one row here, and there are 300.  Still, a copy is
+-- computed once, and no table is scanned in a loop.
+CREATE FUNCTION most_runs(query text) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+	plan jsonb;
+BEGIN
+	EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
+	RETURN max(loops::int) FROM jsonb_path_query(plan,
+		'strict $.** ? (@."Node Type" == "Seq Scan" || @."Node Type" == "Aggregate")."Actual Loops"') loops;
+END $$;
+CREATE TABLE pairs AS SELECT n AS x, n AS y FROM generate_series(0, 299) AS n;
+ANALYZE pairs;
+CREATE VIEW surprise AS SELECT x FROM pairs WHERE x = y AND x <= y AND x >= y;
+SELECT most_runs($$
+	WITH totals AS (SELECT shop, year, sum(amount) FROM sales GROUP BY 1, 2)
+	SELECT * FROM surprise, totals a, totals b WHERE a.shop = 1 AND b.shop = 2 AND a.sum + b.sum > x $$);
+SELECT most_runs($$
+	SELECT * FROM surprise JOIN (SELECT product, sum(amount) FROM sales GROUP BY 1) t ON product = x $$);
+SELECT most_runs($$
+	WITH totals AS (SELECT product, sum(amount), max(amount), min(amount) FROM sales GROUP BY 1)
+	SELECT (SELECT sum FROM totals WHERE product = x), (SELECT max FROM totals WHERE product = 1) FROM surprise $$);
 
 -- Parameters, in custom and generic plans.
 PREPARE two_shops(int, int[]) AS

@@ -76,6 +76,20 @@ needs_fence(const Rewrite *rewrite, Query *body)
 	return !rewrite->may_flatten;
 }
 
+static bool
+is_read_repeatedly(const Reference *reference)
+{
+	Level *level = reference->level;
+
+	for (Index up = 0; up < reference->rte->ctelevelsup; up++)
+	{
+		if (level->repeated)
+			return true;
+		level = level->parent;
+	}
+	return false;
+}
+
 /* Give a reference a copy, if that gains a filter or it is the last one. */
 static bool
 make_private_copy(const Reference *reference, List *filters, bool last)
@@ -97,6 +111,8 @@ make_private_copy(const Reference *reference, List *filters, bool last)
 	remark(rewrite, "\"%s\" gets a private copy of CTE \"%s\"",
 		   rte->eref->aliasname, reference->cte->ctename);
 	rewrite->changed = true;
+	if (is_read_repeatedly(reference))
+		mark_repeated(rte);
 	turn_into_subquery(rte, level->query);
 	set_entry_fenced(rte, level->computed_whole);
 	visit_subquery(level, rte, inherited);
@@ -262,6 +278,7 @@ visit_shared_cte(Level *owner, CommonTableExpr *cte)
 		return false;
 
 	body->name = cte->ctename;
+	body->repeated = cte->cterecursive;
 	if (why_left_alone(cte) == NULL)
 	{
 		Reference *first = linitial(references);

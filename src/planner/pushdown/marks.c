@@ -1,6 +1,6 @@
 /*
  * marks.c
- *	  What push-down notes on subqueries and CTE references.
+ *	  What push-down notes on range table entries.
  *
  * The notes must survive copyObject(), here and in the planner.  They are a
  * list of integers in values_lists, which the server reads only for a VALUES
@@ -14,12 +14,16 @@
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/marks.h"
 
+/* Tells our OFFSET 0 from a user's; any negative location is "unknown". */
+#define FENCE_LOCATION (-2)
+
 typedef enum MarkSlot
 {
-	MARK_ID,	 /* the same in all copies of an entry */
-	MARK_FENCED, /* must the planner be kept from pushing into it? */
-	MARK_SHARES, /* the number of different filters that it serves */
-	MARK_COLUMNS /* from here on, the columns that are filtered inside */
+	MARK_ID,	   /* the same in all copies of an entry */
+	MARK_FENCED,   /* must the planner be kept from pushing into it? */
+	MARK_REPEATED, /* is it a copy that may be computed many times? */
+	MARK_SHARES,   /* the number of different filters that it serves */
+	MARK_COLUMNS   /* from here on, the columns that are filtered inside */
 } MarkSlot;
 
 bool
@@ -39,7 +43,7 @@ mark_slot(const RangeTblEntry *rte, MarkSlot slot)
 void
 mark_entry(RangeTblEntry *rte, int id)
 {
-	rte->values_lists = list_make3_int(id, false, 1);
+	rte->values_lists = list_make4_int(id, false, false, 1);
 }
 
 int
@@ -70,7 +74,42 @@ add_fence(Query *query)
 	query->limitOffset =
 		(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
 						   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	((Const *) query->limitOffset)->location = FENCE_LOCATION;
 	query->limitOption = LIMIT_OPTION_COUNT;
+}
+
+bool
+has_fence(const Query *query)
+{
+	Const *offset = (Const *) query->limitOffset;
+
+	return query->limitCount == NULL && offset != NULL && IsA(offset, Const) &&
+		   offset->location == FENCE_LOCATION;
+}
+
+/* Note that a table supplies the keys of a semi-join. */
+void
+mark_source(RangeTblEntry *table)
+{
+	mark_entry(table, 0);
+}
+
+bool
+is_marked_source(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_RELATION && rte->values_lists != NIL;
+}
+
+void
+mark_repeated(RangeTblEntry *rte)
+{
+	*mark_slot(rte, MARK_REPEATED) = true;
+}
+
+bool
+entry_is_repeated(const RangeTblEntry *rte)
+{
+	return is_marked(rte) && *mark_slot(rte, MARK_REPEATED);
 }
 
 /* Note that a filter on the entry's columns is also applied inside it. */

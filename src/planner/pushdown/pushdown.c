@@ -25,6 +25,7 @@ static int forced_strategy = STRATEGY_NONE;
 
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
+static set_join_pathlist_hook_type next_set_join_pathlist;
 static create_upper_paths_hook_type next_create_upper_paths;
 
 static PlannedStmt *
@@ -45,6 +46,16 @@ pushdown_set_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
 	correct_row_estimate(root, rel, rte);
 	if (next_set_rel_pathlist != NULL)
 		next_set_rel_pathlist(root, rel, rti, rte);
+}
+
+static void
+pushdown_set_join_pathlist(PlannerInfo *root, RelOptInfo *join,
+						   RelOptInfo *outer, RelOptInfo *inner, JoinType type,
+						   JoinPathExtraData *extra)
+{
+	materialize_inner_subqueries(root, join);
+	if (next_set_join_pathlist != NULL)
+		next_set_join_pathlist(root, join, outer, inner, type, extra);
 }
 
 static void
@@ -74,6 +85,8 @@ pushdown_init(void)
 	planner_hook = pushdown_planner;
 	next_set_rel_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = pushdown_set_rel_pathlist;
+	next_set_join_pathlist = set_join_pathlist_hook;
+	set_join_pathlist_hook = pushdown_set_join_pathlist;
 	next_create_upper_paths = create_upper_paths_hook;
 	create_upper_paths_hook = pushdown_create_upper_paths;
 }

@@ -23,6 +23,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "planner/pushdown/marks.h"
 #include "planner/pushdown/repeatable.h"
 
 typedef struct Inspection
@@ -182,7 +183,7 @@ static const char *
 why_level_varies(Query *query)
 {
 	if ((query->limitCount != NULL || query->limitOffset != NULL) &&
-		!is_total_order(query, query->sortClause))
+		!has_fence(query) && !is_total_order(query, query->sortClause))
 		return "LIMIT may choose among tied rows";
 	if (query->hasDistinctOn && !is_total_order(query, query->sortClause))
 		return "DISTINCT ON may choose among tied rows";

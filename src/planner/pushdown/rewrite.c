@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/ruleutils.h"
@@ -22,6 +23,7 @@
 #include "planner/pushdown/levels.h"
 #include "planner/pushdown/marks.h"
 #include "planner/pushdown/rewrite.h"
+#include "planner/pushdown/semijoin.h"
 
 /* A site is an entry's id and a step.  A collision only ties two choices. */
 #define STEPS_PER_ENTRY 256
@@ -169,7 +171,7 @@ add_to_scan(Level *level, int rti, List *filters)
 		}
 		if (level->rewrite->tracing)
 			remark_on_scan(level, rti, filter->expr);
-		quals = lappend(quals, copyObject(filter->expr));
+		quals = lappend(quals, copy_for_tree(filter->expr));
 	}
 	if (quals == NIL)
 		return;
@@ -190,6 +192,8 @@ make_level(Level *parent, Query *query, RangeTblEntry *rte)
 	level->parent = parent;
 	level->name = parent->name;
 	level->below_barrier = parent->below_barrier;
+	if (rte == NULL || rte->lateral)
+		level->repeated = contain_vars_of_level((Node *) query, 1);
 	if (rte != NULL)
 	{
 		/* The arms of a set operation have no names of the user's. */

@@ -52,6 +52,7 @@ typedef struct Level
 	int id;				 /* of the range table entry that leads here */
 	bool below_barrier;	 /* is it inside a security-barrier view? */
 	bool computed_whole; /* as written, is it the body of a shared CTE? */
+	bool repeated;		 /* may it run many times for one run of its parent? */
 	List *references;	 /* to this level's CTEs; see ctes.c */
 } Level;
 

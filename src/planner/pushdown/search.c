@@ -38,7 +38,7 @@ typedef struct Candidate
 
 typedef struct Search
 {
-	const PlannerCall *call;
+	PlannerCall call;
 	Query *prepared;
 	Rewrite start; /* what all rewrites have in common */
 	RowEstimates estimates;
@@ -53,7 +53,7 @@ static PlannedStmt *
 plan_query(Search *search, Query *query, Cost *cost)
 {
 	RowEstimates *estimates = search->prepared ? &search->estimates : NULL;
-	PlannedStmt *plan = plan_on_trial(search->call, query, estimates, cost);
+	PlannedStmt *plan = plan_on_trial(&search->call, query, estimates, cost);
 
 	search->planned_relations += list_length(plan->rtable);
 	return plan;
@@ -239,7 +239,7 @@ PlannedStmt *
 plan_with_pushdown(Query *query, const PlannerCall *call, Strategy forced)
 {
 	Candidate written = {.query = query};
-	Search search = {.call = call, .best = &written};
+	Search search = {.call = *call, .best = &written};
 
 	search.start.params_known = call->params != NULL;
 	search.start.tracing = trace_enabled;
@@ -264,5 +264,10 @@ plan_with_pushdown(Query *query, const PlannerCall *call, Strategy forced)
 	if (!trace_enabled)
 		return search.best->plan;
 	trace_outcome(&search);
-	return call_planner(call, search.best->query);
+
+	/* Only the winner's planning is traced. */
+	search.call.tracing = true;
+	return plan_on_trial(&search.call, search.best->query,
+						 search.best == &written ? NULL : &search.estimates,
+						 &written.cost);
 }

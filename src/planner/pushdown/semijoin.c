@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -79,6 +80,33 @@ input_of(Query *query)
 	return input;
 }
 
+static bool
+mark_sources(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubLink))
+	{
+		Query *source = castNode(Query, ((SubLink *) node)->subselect);
+		RangeTblEntry *table = sole_table(source);
+
+		if (table != NULL && table->relkind == RELKIND_RELATION)
+			mark_source(table);
+		else
+			add_fence(source);
+	}
+	return expression_tree_walker(node, mark_sources, context);
+}
+
+/* A filter for the query tree.  trial.c knows each source by mark or fence. */
+Node *
+copy_for_tree(Node *filter)
+{
+	filter = copyObject(filter);
+	mark_sources(filter, NULL);
+	return filter;
+}
+
 /* Add conditions to WHERE, and keep the planner from taking them further. */
 void
 add_conditions(Query *query, List *conditions)
@@ -87,7 +115,7 @@ add_conditions(Query *query, List *conditions)
 
 	foreach(lc, conditions)
 		query->jointree->quals =
-			make_and_qual(query->jointree->quals, copyObject(lfirst(lc)));
+			make_and_qual(query->jointree->quals, copy_for_tree(lfirst(lc)));
 
 	foreach(lc, vars_of(flatten_join_alias_vars(query, (Node *) conditions)))
 	{

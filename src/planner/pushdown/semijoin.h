@@ -9,6 +9,7 @@
 
 extern Query *make_select(List *rtable, FromExpr *from);
 extern Query *input_of(Query *query);
+extern Node *copy_for_tree(Node *filter);
 extern void add_conditions(Query *query, List *conditions);
 extern TargetEntry *add_output(Query *subquery, Node *expr);
 extern Node *output_param(const TargetEntry *output);

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
 
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/marks.h"
@@ -20,6 +23,15 @@
 #define GROUPED_ROW_SURCHARGE 2.0
 #define MAX_SURCHARGE 2.0
 
+/*
+ * A CTE is computed once, but a copy in a correlated subquery once per row.  It
+ * must pay even if there are this many more rows than estimated.
+ */
+#define UNEXPECTED_RUNS 20
+
+/* Statistics cannot tell a narrow range from an empty one. */
+#define MIN_ROWS_IN_RANGE 10
+
 /* What the planner's hooks see of the query that is being planned. */
 typedef struct Trial
 {
@@ -27,6 +39,7 @@ typedef struct Trial
 	RowEstimates *estimates;
 	RelOptInfo *final_rel;
 	double grouped_rows;
+	Cost risk;
 } Trial;
 
 static Trial *current_trial = NULL;
@@ -35,11 +48,11 @@ static Trial *current_trial = NULL;
 static Trial *
 trial_of(PlannerInfo *root)
 {
+	if (current_trial == NULL)
+		return NULL;
 	while (root->parent_root != NULL)
 		root = root->parent_root;
-	if (current_trial == NULL || root->parse != current_trial->query)
-		return NULL;
-	return current_trial;
+	return root->parse == current_trial->query ? current_trial : NULL;
 }
 
 static bool
@@ -64,7 +77,8 @@ scale_paths(List *paths, double factor)
 	{
 		Path *path = lfirst(lc);
 
-		path->rows = clamp_row_est(path->rows * factor);
+		if (path->param_info == NULL)
+			path->rows = clamp_row_est(path->rows * factor);
 	}
 }
 
@@ -87,15 +101,19 @@ rows_of_filtered(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 {
 	List *columns = filtered_columns(rte);
 	List *others = NIL;
+	double rows = rel->tuples / entry_shares(rte);
 	ListCell *lc;
 
 	foreach(lc, rel->baserestrictinfo)
 	{
-		if (!is_applied_inside(lfirst(lc), columns))
-			others = lappend(others, lfirst(lc));
+		RestrictInfo *restriction = lfirst(lc);
+
+		if (!is_applied_inside(restriction, columns))
+			others = lappend(others, restriction);
+		else if (restriction->mergeopfamilies == NIL)
+			rows = Max(rows, MIN_ROWS_IN_RANGE);
 	}
-	return rel->tuples / entry_shares(rte) *
-		   clauselist_selectivity(root, others, 0, JOIN_INNER, NULL);
+	return rows * clauselist_selectivity(root, others, 0, JOIN_INNER, NULL);
 }
 
 /*
@@ -107,22 +125,66 @@ void
 correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
 					 const RangeTblEntry *rte)
 {
-	Trial *trial;
+	Trial *trial = trial_of(root);
 	double *known;
 
-	if (!is_marked(rte) || rte->inh || IS_DUMMY_REL(rel))
+	if (trial == NULL || trial->estimates == NULL || rte->inh ||
+		IS_DUMMY_REL(rel))
 		return;
+
+	/* For a single row, the planner would scan a whole table in a loop. */
+	if (is_marked_source(rte) ||
+		(rte->rtekind == RTE_SUBQUERY && has_fence(rte->subquery)))
+		raise_estimate(rel, 2);
+	if (!is_marked(rte))
+		return;
+	if (entry_is_repeated(rte))
+		trial->risk +=
+			UNEXPECTED_RUNS * ((Path *) linitial(rel->pathlist))->total_cost;
 	if (filtered_columns(rte) != NIL)
 		raise_estimate(rel, rows_of_filtered(root, rel, rte));
 
-	trial = trial_of(root);
-	if (trial == NULL || trial->estimates == NULL)
-		return;
 	known = &trial->estimates->rows[entry_id(rte)];
 	if (trial->estimates->apply)
 		raise_estimate(rel, *known);
 	else if (filtered_columns(rte) != NIL)
 		*known = Max(*known, rel->rows);
+}
+
+static bool
+has_subquery(PlannerInfo *root, Relids relids)
+{
+	for (int rti = -1; (rti = bms_next_member(relids, rti)) >= 0;)
+	{
+		if (root->simple_rte_array[rti]->rtekind == RTE_SUBQUERY)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Under an outer side that it takes for one row, the planner would compute a
+ * subquery anew for each row that there really is.  A CTE was safe from that.
+ */
+void
+materialize_inner_subqueries(PlannerInfo *root, RelOptInfo *join)
+{
+	Trial *trial = trial_of(root);
+	ListCell *lc;
+
+	if (trial == NULL || trial->estimates == NULL || !enable_material)
+		return;
+	foreach(lc, list_concat_copy(join->pathlist, join->partial_pathlist))
+	{
+		JoinPath *path = lfirst(lc);
+		Path *inner = IsA(path, NestPath) ? path->innerjoinpath : NULL;
+
+		if (inner != NULL && inner->param_info == NULL &&
+			!ExecMaterializesOutput(inner->pathtype) &&
+			has_subquery(root, inner->parent->relids))
+			path->innerjoinpath =
+				(Path *) create_material_path(inner->parent, inner);
+	}
 }
 
 void
@@ -141,14 +203,7 @@ observe_upper_rel(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 		trial->grouped_rows += input->cheapest_total_path->rows;
 }
 
-PlannedStmt *
-call_planner(const PlannerCall *call, Query *query)
-{
-	return call->planner(query, call->query_string, call->cursor_options,
-						 call->params);
-}
-
-/* Plan a copy of a query, with no trace of decisions that may not last. */
+/* Plan a copy of a query.  Give estimates for a prepared or rewritten one. */
 PlannedStmt *
 plan_on_trial(const PlannerCall *call, Query *query, RowEstimates *estimates,
 			  Cost *cost)
@@ -161,8 +216,9 @@ plan_on_trial(const PlannerCall *call, Query *query, RowEstimates *estimates,
 	PG_TRY();
 	{
 		current_trial = &trial;
-		trace_enabled = false;
-		plan = call_planner(call, trial.query);
+		trace_enabled = call->tracing;
+		plan = call->planner(trial.query, call->query_string,
+							 call->cursor_options, call->params);
 	}
 	PG_FINALLY();
 	{
@@ -177,5 +233,6 @@ plan_on_trial(const PlannerCall *call, Query *query, RowEstimates *estimates,
 		*cost = Max(*cost, trial.final_rel->cheapest_total_path->total_cost);
 	*cost += Min(trial.grouped_rows * GROUPED_ROW_SURCHARGE * cpu_tuple_cost,
 				 *cost * MAX_SURCHARGE);
+	*cost += trial.risk;
 	return plan;
 }

@@ -14,6 +14,7 @@ typedef struct PlannerCall
 	const char *query_string;
 	int cursor_options;
 	ParamListInfo params;
+	bool tracing; /* report the decisions of other modules? */
 } PlannerCall;
 
 /* The rows that rewrites have found their filtered entries to give. */
@@ -23,12 +24,12 @@ typedef struct RowEstimates
 	bool apply;	  /* use them, rather than add to them */
 } RowEstimates;
 
-extern PlannedStmt *call_planner(const PlannerCall *call, Query *query);
 extern PlannedStmt *plan_on_trial(const PlannerCall *call, Query *query,
 								  RowEstimates *estimates, Cost *cost);
 
 extern void correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
 								 const RangeTblEntry *rte);
+extern void materialize_inner_subqueries(PlannerInfo *root, RelOptInfo *join);
 extern void observe_upper_rel(PlannerInfo *root, UpperRelationKind stage,
 							  RelOptInfo *input, RelOptInfo *output);
 
