@@ -2,6 +2,8 @@
 -- Random statements must give the same rows with and without push-down.
 SELECT partexec.load();
 SET jit = off;
+-- Makes these small tables worth a search by cost, which is the strategy "none".
+SET cpu_tuple_cost = 20;
 SELECT setseed(0.6);
 
 CREATE FUNCTION pick(VARIADIC choices text[]) RETURNS text LANGUAGE sql
@@ -199,7 +201,7 @@ SELECT statement, strategy, stock.rows AS expected, pushed.rows,
 	   pushed.plan::text <> stock.plan::text AS rewritten
 FROM (SELECT random_statement() AS statement FROM generate_series(1, :statements)) s,
 	 outcome(statement, NULL) AS stock,
-	 unnest('{copy, share, copy_keys, share_keys}'::text[]) AS strategy,
+	 unnest('{none, copy, share, copy_keys, share_keys}'::text[]) AS strategy,
 	 outcome(statement, strategy) AS pushed;
 
 SELECT statement, strategy, expected, rows
