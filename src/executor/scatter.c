@@ -45,23 +45,13 @@ typedef struct Trailer
 	uint32 magic;
 } Trailer;
 
-/* The little of a bucket's state that each record touches. */
-typedef struct BufferFill
-{
-	uint32 bytes;
-	uint32 rows;
-} BufferFill;
-
 struct ScatterWriter
 {
+	ScatterBuffers buffers; /* must be first */
 	MemoryContext context;
 	File file;
 	int nbuckets;
 	DirectoryEntry *directory;
-
-	char *buffers; /* one of buffer_size for each bucket */
-	Size buffer_size;
-	BufferFill *fills;
 
 	char *large; /* a record that fits no buffer, not yet written */
 	Size large_size;
@@ -164,11 +154,11 @@ append_chunk(ScatterWriter *writer, int bucket, const char *records, Size size,
 static void
 flush_bucket(ScatterWriter *writer, int bucket)
 {
-	BufferFill *fill = &writer->fills[bucket];
+	ScatterFill *fill = &writer->buffers.fills[bucket];
 
 	if (fill->bytes > 0)
 		append_chunk(writer, bucket,
-					 writer->buffers + bucket * writer->buffer_size,
+					 writer->buffers.data + bucket * writer->buffers.size,
 					 fill->bytes, fill->rows);
 	fill->bytes = fill->rows = 0;
 }
@@ -194,7 +184,7 @@ scatter_begin_write(FileSet *fileset, const char *name, int participant,
 	writer->context = CurrentMemoryContext;
 	writer->nbuckets = nbuckets;
 	writer->directory = palloc0(nbuckets * sizeof(DirectoryEntry));
-	writer->fills = palloc0(nbuckets * sizeof(BufferFill));
+	writer->buffers.fills = palloc0(nbuckets * sizeof(ScatterFill));
 
 	writer->output_size =
 		Max(BLCKSZ, TYPEALIGN_DOWN(BLCKSZ, Min(budget / 4, MAX_OUTPUT_BUFFER)));
@@ -203,23 +193,23 @@ scatter_begin_write(FileSet *fileset, const char *name, int participant,
 	/* An odd number of cache lines spreads the buffers over the cache. */
 	share = (budget - Min(budget, writer->output_size)) / Max(nbuckets, 1);
 	share = Min(share, MAX_BUCKET_BUFFER);
-	writer->buffer_size =
+	writer->buffers.size =
 		share >= 1024 ? TYPEALIGN_DOWN(128, share) - 64 : MAXALIGN_DOWN(share);
-	writer->buffers =
-		palloc_extended(nbuckets * writer->buffer_size, MCXT_ALLOC_HUGE);
+	writer->buffers.data =
+		palloc_extended(nbuckets * writer->buffers.size, MCXT_ALLOC_HUGE);
 
 	writer->file = create_file(fileset, name, participant);
 	return writer;
 }
 
-static pg_noinline char *
-reserve_after_flush(ScatterWriter *writer, int bucket, Size size)
+char *
+scatter_reserve_slowly(ScatterWriter *writer, int bucket, Size size)
 {
-	if (size <= writer->buffer_size)
+	if (size <= writer->buffers.size)
 	{
 		flush_bucket(writer, bucket);
-		writer->fills[bucket] = (BufferFill){size, 1};
-		return writer->buffers + bucket * writer->buffer_size;
+		writer->buffers.fills[bucket] = (ScatterFill){size, 1};
+		return writer->buffers.data + bucket * writer->buffers.size;
 	}
 
 	flush_large_record(writer);
@@ -227,21 +217,6 @@ reserve_after_flush(ScatterWriter *writer, int bucket, Size size)
 	writer->large_size = size;
 	writer->large_bucket = bucket;
 	return writer->large;
-}
-
-char *
-scatter_reserve(ScatterWriter *writer, int bucket, Size size)
-{
-	BufferFill *fill = &writer->fills[bucket];
-	Size used = fill->bytes;
-
-	Assert(bucket >= 0 && bucket < writer->nbuckets && size > 0);
-	if (unlikely(used + size > writer->buffer_size))
-		return reserve_after_flush(writer, bucket, size);
-
-	fill->bytes += size;
-	fill->rows++;
-	return writer->buffers + bucket * writer->buffer_size + used;
 }
 
 void
@@ -275,8 +250,8 @@ finish_file(ScatterWriter *writer)
 	written = writer->written;
 
 	pfree(writer->directory);
-	pfree(writer->fills);
-	pfree(writer->buffers);
+	pfree(writer->buffers.fills);
+	pfree(writer->buffers.data);
 	pfree(writer->output);
 	pfree(writer);
 	return written;

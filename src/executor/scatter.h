@@ -38,7 +38,7 @@ extern void scatter_put(ScatterWriter *writer, int bucket, const void *record,
 						Size size);
 
 /* Room for a record, to be filled before the next call on this writer. */
-extern char *scatter_reserve(ScatterWriter *writer, int bucket, Size size);
+static inline char *scatter_reserve(ScatterWriter *writer, int bucket, Size size);
 
 /* Returns the size of the finished file. */
 extern uint64 scatter_end_write(ScatterWriter *writer);
@@ -71,5 +71,38 @@ extern void scatter_end_read(ScatterReader *reader);
 
 extern void scatter_delete(FileSet *fileset, const char *name,
 						   int nparticipants);
+
+/* The rest is private, and here only so that scatter_reserve() is inlined. */
+
+typedef struct ScatterFill
+{
+	uint32 bytes;
+	uint32 rows;
+} ScatterFill;
+
+typedef struct ScatterBuffers
+{
+	char *data; /* "size" bytes for each bucket */
+	Size size;
+	ScatterFill *fills;
+} ScatterBuffers;
+
+extern char *scatter_reserve_slowly(ScatterWriter *writer, int bucket, Size size);
+
+static inline char *
+scatter_reserve(ScatterWriter *writer, int bucket, Size size)
+{
+	ScatterBuffers *buffers = (ScatterBuffers *) writer;
+	ScatterFill *fill = &buffers->fills[bucket];
+	Size used = fill->bytes;
+
+	Assert(size > 0);
+	if (unlikely(used + size > buffers->size))
+		return scatter_reserve_slowly(writer, bucket, size);
+
+	fill->bytes += size;
+	fill->rows++;
+	return buffers->data + bucket * buffers->size + used;
+}
 
 #endif

@@ -13,6 +13,7 @@
 #include <float.h>
 
 #include "common/int.h"
+#include "port/pg_bitutils.h"
 
 #include "executor/local/rows.h"
 
@@ -47,6 +48,7 @@ typedef struct DecimalSum
 /* Room for a DecimalSum as a numeric. */
 typedef struct DecimalImage
 {
+	int32 slack;
 	int32 varlena_header;
 	uint16 header;
 	int16 digits[DECIMAL_DIGITS + 1];
@@ -185,26 +187,41 @@ decimal_add(DecimalSum *sum, const char *numeric)
 								&sum->units);
 }
 
+/* The number of digits is hard to predict, so nothing here branches on it. */
 static inline Datum
 decimal_sum_value(const DecimalSum *sum, DecimalImage *image)
 {
-	uint64 rest = sum->units < 0 ? -(uint64) sum->units : (uint64) sum->units;
-	int weight = rest == 0 ? 1 : -decimal_fraction_digits(sum->scale);
+	uint64 whole = sum->units < 0 ? -(uint64) sum->units : (uint64) sum->units;
+	uint64 upper = whole / decimal_powers[2];
+	uint32 low = whole % decimal_powers[2];
+	uint32 middle = upper % decimal_powers[2];
+	int16 digits[] = {upper / decimal_powers[2], middle / DECIMAL_BASE,
+					  middle % DECIMAL_BASE, low / DECIMAL_BASE, low % DECIMAL_BASE};
+	uint32 nonzero = (digits[0] != 0) | (digits[1] != 0) << 1 | (digits[2] != 0) << 2 |
+					 (digits[3] != 0) << 3 | (digits[4] != 0) << 4;
+	int16 *to;
+	int first = 0;
 	int ndigits = 0;
+	int weight = 0;
 
-	for (; rest != 0 && rest % DECIMAL_BASE == 0; rest /= DECIMAL_BASE)
-		weight++;
-	for (int i = 0; i <= DECIMAL_DIGITS; i++)
-		ndigits += rest >= (uint64) decimal_powers[i];
-	for (int i = ndigits - 1; i >= 0; i--, rest /= DECIMAL_BASE)
-		image->digits[i] = (int16) (rest % DECIMAL_BASE);
+	if (nonzero != 0)
+	{
+		first = pg_rightmost_one_pos32(nonzero);
+		ndigits = pg_leftmost_one_pos32(nonzero) + 1 - first;
+		weight = DECIMAL_DIGITS - first - decimal_fraction_digits(sum->scale);
+	}
 
+	/* Leading zeroes land before the digits, and the headers replace them. */
+	to = (int16 *) ((char *) image + offsetof(DecimalImage, digits)) - first;
+	to[0] = digits[0];
+	to[1] = digits[1];
+	to[2] = digits[2];
+	to[3] = digits[3];
+	to[4] = digits[4];
 	image->header = DECIMAL_SHORT_FORM | (sum->units < 0) * DECIMAL_NEGATIVE |
-					sum->scale << DECIMAL_SCALE_SHIFT |
-					((weight + ndigits - 1) & DECIMAL_WEIGHT_MASK);
-	SET_VARSIZE(image,
-				offsetof(DecimalImage, digits) + ndigits * sizeof(int16));
-	return PointerGetDatum(image);
+					sum->scale << DECIMAL_SCALE_SHIFT | (weight & DECIMAL_WEIGHT_MASK);
+	SET_VARSIZE(&image->varlena_header, VARHDRSZ + (1 + ndigits) * sizeof(int16));
+	return PointerGetDatum(&image->varlena_header);
 }
 
 #endif

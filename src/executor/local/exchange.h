@@ -117,8 +117,12 @@ scatter_row(ScatterWriter *writer, int nbuckets, uint32 hash, const Row *row)
 {
 	int bucket = (int) ((uint64) hash * nbuckets >> 32);
 	uint32 size = row_size(row);
+	char *room = scatter_reserve(writer, bucket, size);
 
-	copy_bytes(scatter_reserve(writer, bucket, size), (const char *) row, size);
+	copy_bytes(room, (const char *) row, size);
+
+	/* There are more buckets than streams that the processor can follow. */
+	prefetch_memory(room + size + 64);
 }
 
 #endif

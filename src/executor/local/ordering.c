@@ -22,7 +22,7 @@
 #define INSERTION_LIMIT 4
 #define RANKING_BITS 6
 #define RANKING_LIMIT (1 << RANKING_BITS)
-#define RANKING_LANES 8
+#define RANKING_LANES 16
 #define MAX_RADIX_BITS 11
 
 /* Strings that agree on so many bytes are left to comparisons. */
@@ -235,38 +235,56 @@ insertion_sort(RowEntry *entries, uint32 count)
 	}
 }
 
+/* For each of RANKING_LANES tags, count the smaller ones among all. */
+static inline void
+count_smaller(const int32 *own, const int32 *tags, uint32 count, int32 *ranks)
+{
+#ifdef __GNUC__
+	typedef int32 Lanes __attribute__((vector_size(16), aligned(4), may_alias));
+	const Lanes *lanes = (const Lanes *) own;
+	Lanes sums[4] = {{0}};
+
+	/* True is -1 here. */
+	for (uint32 i = 0; i < count; i++)
+	{
+		sums[0] -= lanes[0] > tags[i];
+		sums[1] -= lanes[1] > tags[i];
+		sums[2] -= lanes[2] > tags[i];
+		sums[3] -= lanes[3] > tags[i];
+	}
+	memcpy(ranks, sums, sizeof(sums));
+#else
+	for (int lane = 0; lane < RANKING_LANES; lane++)
+	{
+		ranks[lane] = 0;
+		for (uint32 i = 0; i < count; i++)
+			ranks[lane] += own[lane] > tags[i];
+	}
+#endif
+}
+
 /*
  * Place each entry by counting the smaller ones.  That is quadratic, but it has
- * no branch to mispredict, and compilers do it with vector instructions.
+ * no branch to mispredict, and takes many entries at once.
  */
 static void
 ranking_sort(RowEntry *entries, uint32 count, uint64 base, int shift)
 {
 	int32 tags[RANKING_LIMIT + RANKING_LANES];
+	int32 ranks[RANKING_LIMIT];
 	RowEntry copies[RANKING_LIMIT];
 
 	for (uint32 i = 0; i < count; i++)
 	{
 		copies[i] = entries[i];
-		tags[i] =
-			(int32) ((entries[i].key - base) >> shift << RANKING_BITS | i);
+		tags[i] = (int32) ((entries[i].key - base) >> shift << RANKING_BITS | i);
 	}
 	memset(tags + count, 0, RANKING_LANES * sizeof(int32));
 
 	for (uint32 first = 0; first < count; first += RANKING_LANES)
-	{
-		const int32 *own = tags + first;
-		int32 ranks[RANKING_LANES] = {0};
-
-		for (uint32 other = 0; other < count; other++)
-		{
-#pragma GCC unroll 8
-			for (int lane = 0; lane < RANKING_LANES; lane++)
-				ranks[lane] += own[lane] > tags[other];
-		}
-		for (uint32 lane = 0; lane < Min(RANKING_LANES, count - first); lane++)
-			entries[ranks[lane]] = copies[first + lane];
-	}
+		count_smaller(tags + first, tags, count, ranks + first);
+	for (uint32 i = 0; i < count; i++)
+		entries[ranks[i]] = copies[i];
 }
 
 /* Distribute by the leading bits of key - base, which has "width" bits. */
@@ -431,16 +449,11 @@ column_equal(OrderColumn *column, const Row *a, const Row *b)
 	return compare_column(column, a, b) == 0;
 }
 
-uint32
-ordering_peers_end(Ordering *ordering, int ncolumns, const RowGroup *group,
-				   uint32 position)
+static pg_noinline uint32
+scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group, uint32 position)
 {
 	const Row *row = group->entries[position].row;
 
-	if (ncolumns == 0)
-		return group->nrows;
-
-	/* Neighbours differ most often in the last column. */
 	while (++position < group->nrows)
 	{
 		for (int i = ncolumns - 1; i >= 0; i--)
@@ -451,4 +464,24 @@ ordering_peers_end(Ordering *ordering, int ncolumns, const RowGroup *group,
 		}
 	}
 	return position;
+}
+
+uint32
+ordering_peers_end(Ordering *ordering, int ncolumns, const RowGroup *group,
+				   uint32 position)
+{
+	const RowEntry *pair = group->entries + position;
+	const SortKey *last;
+
+	if (ncolumns == 0 || position + 1 == group->nrows)
+		return group->nrows;
+
+	/* Most rows have no peer, and most often the last column shows that. */
+	last = &ordering->columns[ncolumns - 1].key;
+	if ((last->kind == SORT_KEY_INT32 &&
+		 row_int32(pair[0].row, &last->column) != row_int32(pair[1].row, &last->column)) ||
+		(last->kind == SORT_KEY_INT64 &&
+		 row_int64(pair[0].row, &last->column) != row_int64(pair[1].row, &last->column)))
+		return position + 1;
+	return scan_peers(ordering, ncolumns, group, position);
 }

@@ -16,6 +16,12 @@
 /* Rows are read and formed this many at a time, at most: one heap page. */
 #define VECTOR_SIZE MaxHeapTuplesPerPage
 
+#ifdef __GNUC__
+#define prefetch_memory(address) __builtin_prefetch(address)
+#else
+#define prefetch_memory(address) ((void) 0)
+#endif
+
 typedef struct Row
 {
 	uint32 hash;		  /* of the keys */
