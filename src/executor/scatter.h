@@ -38,7 +38,8 @@ extern void scatter_put(ScatterWriter *writer, int bucket, const void *record,
 						Size size);
 
 /* Room for a record, to be filled before the next call on this writer. */
-static inline char *scatter_reserve(ScatterWriter *writer, int bucket, Size size);
+static inline char *scatter_reserve(ScatterWriter *writer, int bucket,
+									Size size);
 
 /* Returns the size of the finished file. */
 extern uint64 scatter_end_write(ScatterWriter *writer);
@@ -87,7 +88,8 @@ typedef struct ScatterBuffers
 	ScatterFill *fills;
 } ScatterBuffers;
 
-extern char *scatter_reserve_slowly(ScatterWriter *writer, int bucket, Size size);
+extern char *scatter_reserve_slowly(ScatterWriter *writer, int bucket,
+									Size size);
 
 static inline char *
 scatter_reserve(ScatterWriter *writer, int bucket, Size size)

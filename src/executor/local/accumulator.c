@@ -8,8 +8,10 @@
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
 
@@ -30,7 +32,7 @@ typedef enum Output
 {
 	OUTPUT_COUNT,
 	OUTPUT_INT64_SUM,
-	OUTPUT_NUMERIC_SUM,
+	OUTPUT_NUMERIC_SUM, /* these two need the sum as a numeric */
 	OUTPUT_AVERAGE
 } Output;
 
@@ -60,7 +62,8 @@ struct Accumulator
 	bool on_shortcut; /* in this group, so far */
 	int64 count;
 	DecimalSum sum;
-	DecimalImage image;
+	DecimalImage images[BLOCK_ROWS]; /* used in turn */
+	uint32 nimages;
 
 	const Evaluator *evaluator;
 	Argument *filter;
@@ -68,6 +71,8 @@ struct Accumulator
 	MemoryContext context;
 	MemoryContext average_memory;
 	AggregateCall call;
+	int16 result_length;
+	bool result_byval;
 	Transition *transition; /* NULL until it is needed */
 };
 
@@ -84,6 +89,8 @@ accumulator_create(const Evaluator *evaluator, const AggregateCall *call)
 	accumulator->evaluator = evaluator;
 	accumulator->context = CurrentMemoryContext;
 	accumulator->call = *call;
+	get_typlenbyval(call->result_type, &accumulator->result_length,
+					&accumulator->result_byval);
 	accumulator->filter = argument_create(evaluator, call->filter);
 	if (accumulator->shortcut.input > INPUT_ROWS)
 		accumulator->argument =
@@ -112,7 +119,7 @@ add_value(Input input, DecimalSum *sum, Datum value)
 	}
 }
 
-static inline bool
+static pg_attribute_always_inline bool
 advance_shortcut(Accumulator *accumulator, const RowEntry *entries,
 				 uint32 start, uint32 end)
 {
@@ -144,7 +151,8 @@ advance_shortcut(Accumulator *accumulator, const RowEntry *entries,
 		}
 		accumulator->count++;
 	}
-	return true;
+	return accumulator->shortcut.output < OUTPUT_NUMERIC_SUM ||
+		   decimal_sum_fits(&accumulator->sum);
 }
 
 static Datum
@@ -161,7 +169,7 @@ average(Accumulator *accumulator, Datum sum)
 	return result;
 }
 
-static inline Datum
+static pg_attribute_always_inline Datum
 shortcut_result(Accumulator *accumulator, bool *isnull)
 {
 	Output output = accumulator->shortcut.output;
@@ -175,7 +183,9 @@ shortcut_result(Accumulator *accumulator, bool *isnull)
 	if (output == OUTPUT_INT64_SUM)
 		return Int64GetDatum(accumulator->sum.units);
 
-	sum = decimal_sum_value(&accumulator->sum, &accumulator->image);
+	sum = decimal_sum_value(
+		&accumulator->sum,
+		&accumulator->images[accumulator->nimages++ % BLOCK_ROWS]);
 	return output == OUTPUT_AVERAGE ? average(accumulator, sum) : sum;
 }
 
@@ -222,4 +232,20 @@ accumulate(Accumulator *accumulator, const RowEntry *entries, uint32 start,
 		start = 0;
 	}
 	return accumulate_fully(accumulator, entries, start, end, isnull);
+}
+
+Datum
+accumulator_keep(Accumulator *accumulator, Datum result, MemoryContext memory)
+{
+	MemoryContext caller;
+
+	if (accumulator->result_byval ||
+		(accumulator->on_shortcut &&
+		 accumulator->shortcut.output != OUTPUT_AVERAGE))
+		return result;
+
+	caller = MemoryContextSwitchTo(memory);
+	result = datumCopy(result, false, accumulator->result_length);
+	MemoryContextSwitchTo(caller);
+	return result;
 }

@@ -5,7 +5,7 @@
 #ifndef PARTEXEC_ACCUMULATOR_H
 #define PARTEXEC_ACCUMULATOR_H
 
-#include "executor/local/keys.h"
+#include "executor/local/block.h"
 #include "executor/local/transition.h"
 
 typedef struct Accumulator Accumulator;
@@ -19,5 +19,10 @@ extern Accumulator *accumulator_create(const Evaluator *evaluator,
  */
 extern Datum accumulate(Accumulator *accumulator, const RowEntry *entries,
 						uint32 start, uint32 end, bool *isnull);
+
+/* The last result, made to outlast a block's other calls, if need be by a copy.
+ */
+extern Datum accumulator_keep(Accumulator *accumulator, Datum result,
+							  MemoryContext memory);
 
 #endif

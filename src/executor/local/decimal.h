@@ -26,7 +26,7 @@
 #define DECIMAL_WEIGHT_MASK 0x7F /* in two's complement */
 #define DECIMAL_WEIGHT_BIAS 0x40
 
-/* So many digits always fit an int64, and one more sometimes. */
+/* So many digits always fit an int64. */
 #define DECIMAL_DIGITS 4
 
 typedef struct Decimal
@@ -48,10 +48,9 @@ typedef struct DecimalSum
 /* Room for a DecimalSum as a numeric. */
 typedef struct DecimalImage
 {
-	int32 slack;
 	int32 varlena_header;
 	uint16 header;
-	int16 digits[DECIMAL_DIGITS + 1];
+	int16 digits[DECIMAL_DIGITS];
 } DecimalImage;
 
 static const int64 decimal_powers[DECIMAL_DIGITS + 1] = {
@@ -187,41 +186,67 @@ decimal_add(DecimalSum *sum, const char *numeric)
 								&sum->units);
 }
 
+/* Four digits in one word, as they would lie in memory. */
+static inline uint64
+decimal_pack(uint64 value)
+{
+	uint32 high = value / 100000000;
+	uint32 low = value % 100000000;
+	uint64 first = high / DECIMAL_BASE;
+	uint64 third = low / DECIMAL_BASE;
+	uint64 second = high - first * DECIMAL_BASE;
+	uint64 fourth = low - third * DECIMAL_BASE;
+
+#ifdef WORDS_BIGENDIAN
+	return first << 48 | second << 32 | third << 16 | fourth;
+#else
+	return first | second << 16 | third << 32 | fourth << 48;
+#endif
+}
+
+/* Is the sum small enough for decimal_sum_value()? */
+static inline bool
+decimal_sum_fits(const DecimalSum *sum)
+{
+	return sum->units < decimal_powers[DECIMAL_DIGITS] &&
+		   sum->units > -decimal_powers[DECIMAL_DIGITS];
+}
+
 /* The number of digits is hard to predict, so nothing here branches on it. */
 static inline Datum
 decimal_sum_value(const DecimalSum *sum, DecimalImage *image)
 {
 	uint64 whole = sum->units < 0 ? -(uint64) sum->units : (uint64) sum->units;
-	uint64 upper = whole / decimal_powers[2];
-	uint32 low = whole % decimal_powers[2];
-	uint32 middle = upper % decimal_powers[2];
-	int16 digits[] = {upper / decimal_powers[2], middle / DECIMAL_BASE,
-					  middle % DECIMAL_BASE, low / DECIMAL_BASE, low % DECIMAL_BASE};
-	uint32 nonzero = (digits[0] != 0) | (digits[1] != 0) << 1 | (digits[2] != 0) << 2 |
-					 (digits[3] != 0) << 3 | (digits[4] != 0) << 4;
-	int16 *to;
-	int first = 0;
 	int ndigits = 0;
 	int weight = 0;
 
-	if (nonzero != 0)
+	if (whole != 0)
 	{
-		first = pg_rightmost_one_pos32(nonzero);
-		ndigits = pg_leftmost_one_pos32(nonzero) + 1 - first;
-		weight = DECIMAL_DIGITS - first - decimal_fraction_digits(sum->scale);
+		uint64 digits = decimal_pack(whole);
+		int low_zeroes = pg_rightmost_one_pos64(digits) / 16;
+		int high_zeroes = (63 - pg_leftmost_one_pos64(digits)) / 16;
+
+#ifdef WORDS_BIGENDIAN
+		int leading = high_zeroes;
+
+		digits <<= 16 * leading;
+#else
+		int leading = low_zeroes;
+
+		digits >>= 16 * leading;
+#endif
+		memcpy(image->digits, &digits, sizeof(digits));
+		ndigits = DECIMAL_DIGITS - low_zeroes - high_zeroes;
+		weight =
+			DECIMAL_DIGITS - 1 - leading - decimal_fraction_digits(sum->scale);
 	}
 
-	/* Leading zeroes land before the digits, and the headers replace them. */
-	to = (int16 *) ((char *) image + offsetof(DecimalImage, digits)) - first;
-	to[0] = digits[0];
-	to[1] = digits[1];
-	to[2] = digits[2];
-	to[3] = digits[3];
-	to[4] = digits[4];
 	image->header = DECIMAL_SHORT_FORM | (sum->units < 0) * DECIMAL_NEGATIVE |
-					sum->scale << DECIMAL_SCALE_SHIFT | (weight & DECIMAL_WEIGHT_MASK);
-	SET_VARSIZE(&image->varlena_header, VARHDRSZ + (1 + ndigits) * sizeof(int16));
-	return PointerGetDatum(&image->varlena_header);
+					sum->scale << DECIMAL_SCALE_SHIFT |
+					(weight & DECIMAL_WEIGHT_MASK);
+	SET_VARSIZE(image,
+				offsetof(DecimalImage, digits) + ndigits * sizeof(int16));
+	return PointerGetDatum(image);
 }
 
 #endif

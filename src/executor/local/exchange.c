@@ -8,9 +8,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "jit/jit.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
 
 #include "executor/local/exchange.h"
 #include "executor/local/explain.h"
@@ -20,42 +18,6 @@
 
 #define PREFETCHED_ROWS 128
 
-static bool
-is_plain_scan(Plan *plan)
-{
-	ListCell *lc;
-
-	foreach(lc, plan->targetlist)
-	{
-		if (!IsA(lfirst_node(TargetEntry, lc)->expr, Var))
-			return false;
-	}
-	return IsA(plan, SeqScan) && plan->qual == NIL;
-}
-
-/*
- * The server decides on compiling expressions by the whole plan's cost.  The
- * exchange evaluates none, nor does a plain scan below it, so decide again
- * without their share.  Compiling would take longer than what is left.
- */
-static void
-reconsider_jit(Plan *plan, EState *estate)
-{
-	Plan *input = outerPlan(plan);
-	Cost rest = estate->es_plannedstmt->planTree->total_cost - plan->total_cost;
-
-	if (!is_plain_scan(input))
-		rest += input->total_cost;
-	rest = Max(rest, cpu_operator_cost);
-
-	if (rest <= jit_above_cost)
-		estate->es_jit_flags = PGJIT_NONE;
-	if (rest <= jit_optimize_above_cost)
-		estate->es_jit_flags &= ~PGJIT_OPT3;
-	if (rest <= jit_inline_above_cost)
-		estate->es_jit_flags &= ~PGJIT_INLINE;
-}
-
 static void
 begin_exchange(CustomScanState *node, EState *estate, int eflags)
 {
@@ -64,7 +26,6 @@ begin_exchange(CustomScanState *node, EState *estate, int eflags)
 	ExchangeSpec *spec = &exchange->spec;
 	ListCell *lc;
 
-	reconsider_jit(&plan->scan.plan, estate);
 	outerPlanState(node) = ExecInitNode(
 		outerPlan(plan), estate,
 		eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
@@ -130,7 +91,8 @@ exchange_next_group(Exchange *exchange, RowGroup *group)
 		return false;
 	*group = exchange_arrange_group(exchange, exchange->next_group++);
 
-	/* Sorting reads the rows together; without it, each would miss the cache. */
+	/* Sorting reads the rows together; without it, each would miss the cache.
+	 */
 	if (exchange->spec.order == NIL)
 	{
 		for (uint32 i = 0; i < Min(group->nrows, PREFETCHED_ROWS); i++)

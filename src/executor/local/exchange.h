@@ -112,7 +112,7 @@ batch_footprint(uint64 bytes, uint64 nrows)
 }
 
 /* The bucket comes from the hash's high bits; its low ones find the group. */
-static inline void
+static pg_attribute_always_inline void
 scatter_row(ScatterWriter *writer, int nbuckets, uint32 hash, const Row *row)
 {
 	int bucket = (int) ((uint64) hash * nbuckets >> 32);

@@ -28,7 +28,6 @@ typedef struct Function
 	WindowCall *window; /* one of these two */
 	GroupCall *aggregate;
 	int column; /* of the scan tuple */
-	NullableDatum result;
 } Function;
 
 typedef struct GroupOperator
@@ -45,11 +44,18 @@ typedef struct GroupOperator
 	RowColumn **fetched; /* the input columns that are used above */
 	int nfetched;
 
-	/* each result column's place in the scan tuple, if that is all it takes */
-	int *projection;
+	/*
+	 * A block's rows are result tuples if those need no computing, else scan
+	 * tuples.  "places" has each scan column's place in them, or -1.
+	 */
+	TupleTableSlot *slot;
+	int *places;
+	List *null_places;
 
 	RowGroup group;
-	uint32 position;
+	Block block;
+	uint32 block_rows; /* at most */
+	uint32 nwaiting;   /* the block's rows that are still to be returned */
 } GroupOperator;
 
 static Function *
@@ -83,46 +89,95 @@ find_functions(GroupOperator *op, Plan *plan, bool reordering)
 	}
 }
 
-static void
-find_fetched_columns(GroupOperator *op, CustomScan *plan)
+/* A subquery's unused columns are NULL constants, so those are allowed. */
+static bool
+place_in_result(GroupOperator *op, CustomScan *plan)
 {
-	const RowLayout *layout = op->exchange->layout;
+	ListCell *lc;
+
+	if (plan->scan.plan.qual != NIL || plan->custom_exprs != NIL)
+		return false;
+	for (int i = 0; i < list_length(plan->custom_scan_tlist); i++)
+		op->places[i] = -1;
+
+	foreach(lc, plan->scan.plan.targetlist)
+	{
+		Expr *expr = lfirst_node(TargetEntry, lc)->expr;
+
+		if (IsA(expr, Var) && op->places[((Var *) expr)->varattno - 1] < 0)
+			op->places[((Var *) expr)->varattno - 1] =
+				foreach_current_index(lc);
+		else if (IsA(expr, Const) && ((Const *) expr)->constisnull)
+			op->null_places =
+				lappend_int(op->null_places, foreach_current_index(lc));
+		else
+			return false;
+	}
+
+	for (int i = 0; i < op->nfunctions; i++)
+	{
+		if (op->places[op->functions[i].column] < 0)
+			return false;
+	}
+	return true;
+}
+
+static void
+place_in_scan_tuple(GroupOperator *op, CustomScan *plan)
+{
 	Bitmapset *used = NULL;
 
 	pull_varattnos((Node *) list_make3(plan->scan.plan.targetlist,
 									   plan->scan.plan.qual,
 									   plan->custom_exprs),
 				   INDEX_VAR, &used);
-	op->fetched = palloc(layout->ncolumns * sizeof(RowColumn *));
-	for (int i = 0; i < layout->ncolumns; i++)
+	op->null_places = NIL;
+	for (int i = 0; i < list_length(plan->custom_scan_tlist); i++)
 	{
-		if (bms_is_member(layout->stored[i]->number + 1 -
-							  FirstLowInvalidHeapAttributeNumber,
-						  used))
-			op->fetched[op->nfetched++] = layout->stored[i];
+		bool needed =
+			i >= op->exchange->layout->ncolumns ||
+			bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, used);
+
+		op->places[i] = needed ? i : -1;
 	}
 }
 
-/* A subquery's unused columns are NULL constants, which are marked with -1. */
-static int *
-simple_projection(List *targetlist)
+static void
+prepare_block(GroupOperator *op, CustomScan *plan)
 {
-	int *projection = palloc(list_length(targetlist) * sizeof(int));
-	ListCell *lc;
+	const RowLayout *layout = op->exchange->layout;
+	Size size;
 
-	foreach(lc, targetlist)
+	op->places = palloc(list_length(plan->custom_scan_tlist) * sizeof(int));
+	op->slot = op->node.ss.ps.ps_ResultTupleSlot;
+	if (!place_in_result(op, plan))
 	{
-		Expr *expr = lfirst_node(TargetEntry, lc)->expr;
-
-		if (IsA(expr, Var))
-			projection[foreach_current_index(lc)] =
-				((Var *) expr)->varattno - 1;
-		else if (IsA(expr, Const) && ((Const *) expr)->constisnull)
-			projection[foreach_current_index(lc)] = -1;
-		else
-			return NULL;
+		place_in_scan_tuple(op, plan);
+		op->slot = op->node.ss.ss_ScanTupleSlot;
 	}
-	return projection;
+
+	op->fetched = palloc(layout->ncolumns * sizeof(RowColumn *));
+	for (int i = 0; i < layout->ncolumns; i++)
+	{
+		if (op->places[layout->stored[i]->number] >= 0)
+			op->fetched[op->nfetched++] = layout->stored[i];
+	}
+
+	/* Nothing may be computed for the rows after a run condition has failed. */
+	op->block_rows = BLOCK_ROWS;
+	if (!op->is_window ||
+		(plan->custom_exprs != NIL && op->exchange->spec.limit == 0))
+		op->block_rows = 1;
+	for (int i = 0; op->is_window && i < op->nfunctions; i++)
+	{
+		if (window_call_is_bulky(op->functions[i].window))
+			op->block_rows = 1;
+	}
+
+	op->block.width = op->slot->tts_tupleDescriptor->natts;
+	size = (Size) op->block_rows * op->block.width;
+	op->block.values = palloc0(size * sizeof(Datum));
+	op->block.nulls = memset(palloc(size), true, size);
 }
 
 static void
@@ -142,7 +197,7 @@ begin_operator(CustomScanState *node, EState *estate, int eflags)
 		(Evaluator){&node->ss.ps, op->exchange->layout,
 					ExecInitExtraTupleSlot(estate, ExecGetResultType(below),
 										   &TTSOpsVirtual),
-					node->ss.ps.ps_ExprContext};
+					CreateExprContext(estate)};
 	op->temporary = op->output;
 	op->temporary.econtext = CreateExprContext(estate);
 
@@ -154,13 +209,8 @@ begin_operator(CustomScanState *node, EState *estate, int eflags)
 	if (!op->is_window)
 		find_functions(op, outerPlan(plan), true);
 
-	find_fetched_columns(op, plan);
+	prepare_block(op, plan);
 	op->run_condition = ExecInitQual(plan->custom_exprs, &node->ss.ps);
-	op->projection = simple_projection(plan->scan.plan.targetlist);
-
-	/* Columns that are never fetched stay NULL. */
-	ExecStoreAllNullTuple(node->ss.ss_ScanTupleSlot);
-	node->ss.ps.ps_ExprContext->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
 }
 
 /* Do what ExecProcNode() would for the exchange, but for a whole group. */
@@ -171,7 +221,7 @@ next_group(GroupOperator *op)
 
 	if (instrument != NULL)
 		InstrStartNode(instrument);
-	op->position = 0;
+	op->block.end = 0;
 	if (!exchange_next_group(op->exchange, &op->group))
 		op->group.nrows = 0;
 	if (instrument != NULL)
@@ -179,96 +229,158 @@ next_group(GroupOperator *op)
 	return op->group.nrows > 0;
 }
 
-static pg_noinline bool
-scan_overflow(GroupOperator *op, TupleTableSlot *slot)
+/* Make a block of the next row that the server's nodes return. */
+static bool
+fill_from_overflow(GroupOperator *op)
 {
-	TupleTableSlot *result;
+	Block *block = &op->block;
+	TupleTableSlot *row = NULL;
 
-	if (op->exchange->overflow == NULL)
-		return false;
-	result = ExecProcNode(outerPlanState(op));
-	if (TupIsNull(result))
+	if (op->exchange->overflow != NULL)
+		row = ExecProcNode(outerPlanState(op));
+	if (TupIsNull(row))
 		return false;
 
-	slot_getallattrs(result);
-	memcpy(slot->tts_values, result->tts_values,
-		   slot->tts_nvalid * sizeof(Datum));
-	memcpy(slot->tts_isnull, result->tts_isnull,
-		   slot->tts_nvalid * sizeof(bool));
+	slot_getallattrs(row);
+	block->start = 0;
+	block->end = 1;
+	for (int i = 0; i < row->tts_nvalid; i++)
+	{
+		if (op->places[i] >= 0)
+			block_fill(block, op->places[i], 0, 1, row->tts_values[i],
+					   row->tts_isnull[i]);
+	}
 	return true;
 }
 
-/* The scan tuple never leaves this node, so it is simply overwritten. */
-static inline bool
-scan_next(GroupOperator *op, TupleTableSlot *slot)
+/* A varlena is found from the one before it, if that has just been fetched. */
+static void
+fetch_columns(GroupOperator *op)
 {
-	Function *end = op->functions + op->nfunctions;
+	Block block = op->block;
+	const RowEntry *entries = op->group.entries + block.start;
+	uint32 nrows = block.end - block.start;
 
-	if (op->position >= op->group.nrows && !next_group(op))
-		return scan_overflow(op, slot);
-
-	row_fetch(op->group.entries[op->position].row, op->fetched, op->nfetched,
-			  slot->tts_values, slot->tts_isnull);
-	for (Function *function = op->functions; function < end; function++)
+	for (int c = 0; c < op->nfetched; c++)
 	{
+		RowColumn column = *op->fetched[c];
+		Size index = op->places[column.number];
+		Size previous = c > 0 ? op->places[op->fetched[c - 1]->number] : 0;
+		bool follows = c > 0 && column.skipped > 1 &&
+					   op->fetched[c - 1]->skipped == column.skipped - 1;
+
+		for (uint32 i = 0; i < nrows; i++)
+		{
+			const Row *row = entries[i].row;
+
+			block.nulls[index] = row_is_null(row, &column);
+			block.values[index] =
+				follows ? PointerGetDatum(varlena_after(
+							  DatumGetPointer(block.values[previous]), &column))
+						: row_value(row, &column);
+			index += block.width;
+			previous += block.width;
+		}
+	}
+}
+
+static void
+fill_from_group(GroupOperator *op)
+{
+	Block *block = &op->block;
+
+	ResetExprContext(op->output.econtext);
+	block->start = block->end;
+	block->end = Min(op->group.nrows, block->start + op->block_rows);
+	fetch_columns(op);
+
+	for (int i = 0; i < op->nfunctions; i++)
+	{
+		Function *function = &op->functions[i];
+		int place = op->places[function->column];
+		NullableDatum result;
+
 		if (op->is_window)
-			window_call_evaluate(function->window, &op->group, op->position,
-								 &function->result);
-		else
-			group_call_evaluate(function->aggregate, &op->group,
-								&function->result);
-		slot->tts_values[function->column] = function->result.value;
-		slot->tts_isnull[function->column] = function->result.isnull;
+		{
+			window_call_evaluate(function->window, &op->group, block, place);
+			continue;
+		}
+		group_call_evaluate(function->aggregate, &op->group, &result);
+		block_fill(block, place, 0, 1, result.value, result.isnull);
 	}
-	op->position = op->is_window ? op->position + 1 : op->group.nrows;
+	if (!op->is_window)
+		op->group.nrows = 0;
+}
+
+static pg_noinline bool
+next_block(GroupOperator *op)
+{
+	Block *block = &op->block;
+	ListCell *lc;
+
+	if (block->end < op->group.nrows || next_group(op))
+		fill_from_group(op);
+	else if (!fill_from_overflow(op))
+		return false;
+
+	/* Even constants are set again, as a trigger may write to the slot. */
+	foreach(lc, op->null_places)
+		block_fill(block, lfirst_int(lc), block->start, block->end, 0, true);
+	op->nwaiting = block->end - block->start;
 	return true;
 }
 
+/* The slot has a fixed descriptor, so its arrays are never freed. */
 static inline TupleTableSlot *
-project(GroupOperator *op, TupleTableSlot *scan)
+next_row(GroupOperator *op)
 {
-	TupleTableSlot *result = op->node.ss.ps.ps_ResultTupleSlot;
-	int ncolumns = result->tts_tupleDescriptor->natts;
+	TupleTableSlot *slot = op->slot;
+	Block *block = &op->block;
+	Size index;
 
-	if (op->projection == NULL)
-		return ExecProject(op->node.ss.ps.ps_ProjInfo);
+	if (op->nwaiting == 0 && !next_block(op))
+		return NULL;
+	if (unlikely(TTS_SHOULDFREE(slot)))
+		ExecClearTuple(slot);
 
-	if (unlikely(TTS_SHOULDFREE(result)))
-		ExecClearTuple(result);
-	for (int i = 0; i < ncolumns; i++)
+	index = (Size) (block->end - block->start - op->nwaiting--) * block->width;
+	slot->tts_values = block->values + index;
+	slot->tts_isnull = block->nulls + index;
+	slot->tts_nvalid = block->width;
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	return slot;
+}
+
+static pg_noinline TupleTableSlot *
+filter_and_project(GroupOperator *op)
+{
+	PlanState *state = &op->node.ss.ps;
+	ExprContext *econtext = state->ps_ExprContext;
+
+	while ((econtext->ecxt_scantuple = next_row(op)) != NULL)
 	{
-		int from = op->projection[i];
-
-		result->tts_values[i] = from < 0 ? (Datum) 0 : scan->tts_values[from];
-		result->tts_isnull[i] = from < 0 || scan->tts_isnull[from];
+		ResetExprContext(econtext);
+		if (!ExecQual(op->run_condition, econtext))
+			op->group.nrows = op->nwaiting = 0;
+		else if (!ExecQual(state->qual, econtext))
+			InstrCountFiltered1(state, 1);
+		else if (state->ps_ProjInfo != NULL)
+			return ExecProject(state->ps_ProjInfo);
+		else
+			return op->slot;
+		CHECK_FOR_INTERRUPTS();
 	}
-	result->tts_flags &= ~TTS_FLAG_EMPTY;
-	result->tts_nvalid = ncolumns;
-	return result;
+	return NULL;
 }
 
 static TupleTableSlot *
 exec_operator(CustomScanState *node)
 {
 	GroupOperator *op = (GroupOperator *) node;
-	ExprContext *econtext = node->ss.ps.ps_ExprContext;
-	TupleTableSlot *scan = node->ss.ss_ScanTupleSlot;
 
-	for (;;)
-	{
-		if (!econtext->ecxt_per_tuple_memory->isReset)
-			ResetExprContext(econtext);
-		if (!scan_next(op, scan))
-			return NULL;
-
-		if (!ExecQual(op->run_condition, econtext))
-			op->position = op->group.nrows;
-		else if (ExecQual(node->ss.ps.qual, econtext))
-			return project(op, scan);
-		else
-			InstrCountFiltered1(node, 1);
-		CHECK_FOR_INTERRUPTS();
-	}
+	if (op->slot == node->ss.ss_ScanTupleSlot)
+		return filter_and_project(op);
+	return next_row(op);
 }
 
 /* The nodes below may never be executed, so they cannot wait until then. */
@@ -278,7 +390,7 @@ rescan_operator(CustomScanState *node)
 	GroupOperator *op = (GroupOperator *) node;
 	PlanState *below = outerPlanState(node);
 
-	op->group.nrows = 0;
+	op->group.nrows = op->nwaiting = 0;
 	ExecReScan(below);
 	while (below != (PlanState *) op->exchange)
 	{

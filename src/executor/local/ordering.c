@@ -277,7 +277,8 @@ ranking_sort(RowEntry *entries, uint32 count, uint64 base, int shift)
 	for (uint32 i = 0; i < count; i++)
 	{
 		copies[i] = entries[i];
-		tags[i] = (int32) ((entries[i].key - base) >> shift << RANKING_BITS | i);
+		tags[i] =
+			(int32) ((entries[i].key - base) >> shift << RANKING_BITS | i);
 	}
 	memset(tags + count, 0, RANKING_LANES * sizeof(int32));
 
@@ -450,7 +451,8 @@ column_equal(OrderColumn *column, const Row *a, const Row *b)
 }
 
 static pg_noinline uint32
-scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group, uint32 position)
+scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group,
+		   uint32 position)
 {
 	const Row *row = group->entries[position].row;
 
@@ -479,9 +481,11 @@ ordering_peers_end(Ordering *ordering, int ncolumns, const RowGroup *group,
 	/* Most rows have no peer, and most often the last column shows that. */
 	last = &ordering->columns[ncolumns - 1].key;
 	if ((last->kind == SORT_KEY_INT32 &&
-		 row_int32(pair[0].row, &last->column) != row_int32(pair[1].row, &last->column)) ||
+		 row_int32(pair[0].row, &last->column) !=
+			 row_int32(pair[1].row, &last->column)) ||
 		(last->kind == SORT_KEY_INT64 &&
-		 row_int64(pair[0].row, &last->column) != row_int64(pair[1].row, &last->column)))
+		 row_int64(pair[0].row, &last->column) !=
+			 row_int64(pair[1].row, &last->column)))
 		return position + 1;
 	return scan_peers(ordering, ncolumns, group, position);
 }

@@ -278,8 +278,21 @@ rows_form(const RowLayout *layout, const Vector *vectors, const uint32 *hashes,
 void
 row_store(const RowLayout *layout, const Row *row, TupleTableSlot *slot)
 {
+	Datum *values = slot->tts_values;
+	bool *nulls = slot->tts_isnull;
+	Datum value = 0;
+
 	ExecClearTuple(slot);
-	row_fetch(row, layout->stored, layout->ncolumns, slot->tts_values,
-			  slot->tts_isnull);
+	for (int i = 0; i < layout->ncolumns; i++)
+	{
+		const RowColumn *column = layout->stored[i];
+
+		value =
+			column->skipped > 0
+				? PointerGetDatum(varlena_after(DatumGetPointer(value), column))
+				: row_value(row, column);
+		values[column->number] = value;
+		nulls[column->number] = row_is_null(row, column);
+	}
 	ExecStoreVirtualTuple(slot);
 }

@@ -133,13 +133,19 @@ skip_padding(const char *position, int alignment)
 }
 
 static inline const char *
+varlena_after(const char *value, const RowColumn *column)
+{
+	return skip_padding(value + VARSIZE_ANY(value), column->alignment);
+}
+
+static inline const char *
 row_varlena(const Row *row, const RowColumn *column)
 {
 	const char *value =
 		skip_padding((const char *) row + column->offset, column->alignment);
 
 	for (int i = column->skipped; i > 0; i--)
-		value = skip_padding(value + VARSIZE_ANY(value), column->alignment);
+		value = varlena_after(value, column);
 	return value;
 }
 
@@ -153,34 +159,6 @@ row_value(const Row *row, const RowColumn *column)
 	if (column->storage == STORED_VARLENA)
 		return PointerGetDatum(row_varlena(row, column));
 	return PointerGetDatum((const char *) row + column->offset);
-}
-
-/* Fetch some columns, which must be in their stored order. */
-static inline void
-row_fetch(const Row *row, RowColumn *const *columns, int ncolumns,
-		  Datum *values, bool *nulls)
-{
-	const char *previous = NULL;
-	int next = -1; /* the varlena that follows "previous" */
-
-	for (int i = 0; i < ncolumns; i++)
-	{
-		const RowColumn *column = columns[i];
-
-		nulls[column->number] = row_is_null(row, column);
-		if (column->storage != STORED_VARLENA)
-		{
-			values[column->number] = row_value(row, column);
-			continue;
-		}
-		if (previous != NULL && column->skipped == next)
-			previous = skip_padding(previous + VARSIZE_ANY(previous),
-									column->alignment);
-		else
-			previous = row_varlena(row, column);
-		next = column->skipped + 1;
-		values[column->number] = PointerGetDatum(previous);
-	}
 }
 
 /* Can this varlena's bytes be read where they are? */

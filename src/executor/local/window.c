@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "executor/local/accumulator.h"
 #include "executor/local/window.h"
@@ -41,6 +43,9 @@ struct WindowCall
 	uint32 step_end;
 	int64 steps;
 	Ordering *ordering;
+	NullableDatum result; /* of the current step */
+	MemoryContext block_memory;
+	bool bulky;
 
 	int64 number; /* of tiles, or of rows to look ahead */
 	Argument *value;
@@ -139,7 +144,7 @@ step_columns(WindowKind kind, WindowAgg *window)
 	}
 	if (kind >= WINDOW_RANK && kind <= WINDOW_CUME_DIST)
 		return window->ordNumCols;
-	return STEP_BY_ROW;
+	return kind == WINDOW_FIRST_VALUE ? 0 : STEP_BY_ROW;
 }
 
 WindowCall *
@@ -160,6 +165,10 @@ window_call_create(WindowFunc *function, WindowAgg *window, Ordering *ordering,
 								   function->aggfilter};
 
 		call->accumulator = accumulator_create(temporary, &aggregate);
+		call->block_memory = output->econtext->ecxt_per_tuple_memory;
+		call->bulky = call->step_columns != 0 &&
+					  function->wintype != NUMERICOID &&
+					  get_typlen(function->wintype) < 0;
 	}
 	else if (call->kind >= WINDOW_LAG)
 	{
@@ -168,6 +177,12 @@ window_call_create(WindowFunc *function, WindowAgg *window, Ordering *ordering,
 			call->otherwise = argument_create(output, lthird(function->args));
 	}
 	return call;
+}
+
+bool
+window_call_is_bulky(const WindowCall *call)
+{
+	return call->bulky;
 }
 
 /* The first tiles each take one of the rows that are left over. */
@@ -198,12 +213,12 @@ shifted_value(WindowCall *call, const RowGroup *group, uint32 position,
 }
 
 /* The result for the step that begins at "position". */
-static inline Datum
-step_result(WindowCall *call, const RowGroup *group, uint32 position,
-			bool *isnull)
+static pg_attribute_always_inline Datum
+step_result(WindowKind kind, WindowCall *call, const RowGroup *group,
+			uint32 position, bool *isnull)
 {
 	*isnull = false;
-	switch (call->kind)
+	switch (kind)
 	{
 		case WINDOW_ROW_NUMBER:
 		case WINDOW_RANK:
@@ -231,17 +246,48 @@ step_result(WindowCall *call, const RowGroup *group, uint32 position,
 	}
 }
 
-void
-window_call_evaluate(WindowCall *call, const RowGroup *group, uint32 position,
-					 NullableDatum *result)
+/* "kind" is the call's, and a constant for the most common ones. */
+static pg_attribute_always_inline void
+evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
+			   const Block *result, int column)
 {
-	if (call->step_columns == STEP_BY_ROW)
-		call->step_end = position + 1;
-	else if (position == 0 || position == call->step_end)
-		call->step_end = ordering_peers_end(call->ordering, call->step_columns,
-											group, position);
-	else if (call->kind != WINDOW_LAST_VALUE) /* its memory is per row */
-		return;
+	Block block = *result;
+	uint32 end;
 
-	result->value = step_result(call, group, position, &result->isnull);
+	for (uint32 position = block.start; position < block.end; position = end)
+	{
+		bool starts = position == 0 || position == call->step_end;
+		Datum value;
+
+		if (starts)
+			call->step_end =
+				call->step_columns == STEP_BY_ROW
+					? position + 1
+					: ordering_peers_end(call->ordering, call->step_columns,
+										 group, position);
+
+		/* An argument's value does not outlive the block. */
+		if (starts || call->value != NULL)
+			call->result.value =
+				step_result(kind, call, group, position, &call->result.isnull);
+
+		value = call->result.value;
+		end = Min(call->step_end, block.end);
+		if (kind == WINDOW_AGGREGATE && end < block.end && !call->result.isnull)
+			value =
+				accumulator_keep(call->accumulator, value, call->block_memory);
+		block_fill(&block, column, position, end, value, call->result.isnull);
+	}
+}
+
+void
+window_call_evaluate(WindowCall *call, const RowGroup *group,
+					 const Block *block, int column)
+{
+	if (call->kind == WINDOW_AGGREGATE)
+		evaluate_steps(WINDOW_AGGREGATE, call, group, block, column);
+	else if (call->kind == WINDOW_ROW_NUMBER)
+		evaluate_steps(WINDOW_ROW_NUMBER, call, group, block, column);
+	else
+		evaluate_steps(call->kind, call, group, block, column);
 }

@@ -6,6 +6,7 @@
 #define PARTEXEC_WINDOW_H
 
 #include "executor/local/argument.h"
+#include "executor/local/block.h"
 #include "executor/local/ordering.h"
 
 typedef struct WindowCall WindowCall;
@@ -13,7 +14,7 @@ typedef struct WindowCall WindowCall;
 extern bool window_call_is_supported(WindowFunc *function, int frame_options);
 
 /*
- * Results of expressions are left in "output", and "temporary" is reset at
+ * A block's results are left in "output", and "temporary" is reset at
  * will.  The window's order is a prefix of "ordering".
  */
 extern WindowCall *window_call_create(WindowFunc *function, WindowAgg *window,
@@ -21,11 +22,11 @@ extern WindowCall *window_call_create(WindowFunc *function, WindowAgg *window,
 									  const Evaluator *output,
 									  const Evaluator *temporary);
 
-/*
- * The result for a row.  Rows must come in turn from the first, and "result"
- * must still hold the previous one's.
- */
+/* Can its results be large, and new for each row? */
+extern bool window_call_is_bulky(const WindowCall *call);
+
+/* Fill a column.  A group's blocks must come in turn, from the first. */
 extern void window_call_evaluate(WindowCall *call, const RowGroup *group,
-								 uint32 position, NullableDatum *result);
+								 const Block *block, int column);
 
 #endif

@@ -317,4 +317,5 @@ local_execution_init(void)
 
 	next_upper_paths_hook = create_upper_paths_hook;
 	create_upper_paths_hook = create_upper_paths;
+	jit_install_hook();
 }

@@ -34,6 +34,10 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	CustomScan *plan = makeNode(CustomScan);
 	Plan *child = linitial(children);
 
+	if (local->methods == &exchange_methods ||
+		local->methods == &distinct_methods)
+		jit_note_exchange(&path->path, child);
+
 	outerPlan(plan) = child;
 	plan->scan.plan.targetlist = targetlist;
 	plan->scan.plan.qual = local->filter;

@@ -51,6 +51,10 @@ extern void cost_exchange(Stage *stage, Path *path, const Path *input,
 extern void cost_operator(const Stage *stage, Path *path, Path *stock,
 						  const Path *exchange, Cost own, List *filter);
 
+/* jit.c */
+extern void jit_install_hook(void);
+extern void jit_note_exchange(const Path *exchange, Plan *input);
+
 /* order.c */
 extern List *query_aggregates(PlannerInfo *root);
 extern bool input_order_may_matter(PlannerInfo *root);
