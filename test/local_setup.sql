@@ -76,7 +76,7 @@ BEGIN
 	FOR line IN EXECUTE 'EXPLAIN ' || query LOOP
 		nodes := concat_ws(' ', nodes, substring(line FROM 'PartExec(\w+)'));
 	END LOOP;
-	RETURN nodes;
+	RETURN coalesce(nullif(trim(nodes), ''), 'none');
 END $$;
 
 CREATE FUNCTION digest_query(query text) RETURNS text LANGUAGE sql

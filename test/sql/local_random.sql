@@ -113,7 +113,7 @@ BEGIN
 		IF nodes = 'DIFFERENT ROWS' THEN
 			RAISE WARNING 'different rows: %', query;
 		END IF;
-		nlocal := nlocal + (nodes <> '')::int;
+		nlocal := nlocal + (nodes <> 'none' AND digest(query) LIKE '(%')::int;
 	END LOOP;
 	RETURN CASE WHEN nlocal > 0.9 * count THEN 'nearly all ran locally' END;
 END $$;

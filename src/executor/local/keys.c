@@ -364,6 +364,8 @@ keys_group(Keys *keys, const RowBuffer *rows, Batch *batch)
 				 Max(nrows / 2, Min(batch->ngroups, nrows) * (uint64) 2));
 	clear_table(keys, batch, pg_nextpower2_32(Max(nslots, MIN_SLOTS)));
 	assign_groups(keys, rows, batch);
+	batch->memory = rows->used + 2 * sizeof(RowEntry) * nrows +
+					(sizeof(Slot) + sizeof(uint32) / 2) * keys->nslots;
 
 	for (uint32 group = 0; group < batch->ngroups; group++)
 	{

@@ -33,6 +33,7 @@ typedef struct Batch
 	RowEntry *scratch;
 	uint32 *ends; /* of each group in "entries" */
 	uint32 ngroups;
+	Size memory; /* all that it takes, with the rows */
 } Batch;
 
 /* The SortGroupClauses refer to column numbers. */

@@ -19,12 +19,10 @@
 void
 exchange_group_rows(Exchange *exchange)
 {
-	RowBuffer *rows = &exchange->rows;
-
-	keys_group(exchange->keys, rows, &exchange->batch);
+	keys_group(exchange->keys, &exchange->rows, &exchange->batch);
 	exchange->next_group = 0;
-	exchange->pending.peak_bytes = Max(
-		exchange->pending.peak_bytes, batch_footprint(rows->used, rows->nrows));
+	exchange->pending.peak_bytes =
+		Max(exchange->pending.peak_bytes, exchange->batch.memory);
 }
 
 /* Sort a group of the batch, and cut it to the rows that are needed. */

@@ -19,8 +19,7 @@
 #include "executor/local/sortkey.h"
 #include "planner/local/stage.h"
 
-#define SETUP_WEIGHT 4000.0 /* once: a tiny input gains nothing */
-#define SEND_WEIGHT 0.5		/* these four for each row */
+#define SEND_WEIGHT 0.5 /* these four for each row */
 #define COLUMN_WEIGHT 0.25
 #define KEY_WEIGHT 0.5
 #define GROUP_WEIGHT 1.0
@@ -128,12 +127,10 @@ cost_exchange(Stage *stage, Path *path, const Path *input,
 	received = Max(input->rows, stage->input_rows * largest);
 
 	path->startup_cost =
-		input->total_cost + seq_page_cost * pages / 2 +
-		cpu_operator_cost *
-			(SETUP_WEIGHT +
-			 input->rows *
-				 (SEND_WEIGHT + KEY_WEIGHT * list_length(keys) +
-				  COLUMN_WEIGHT * list_length(input->pathtarget->exprs)));
+		input->total_cost + seq_page_cost * pages / 2 + SETUP_COST +
+		cpu_operator_cost * input->rows *
+			(SEND_WEIGHT + KEY_WEIGHT * list_length(keys) +
+			 COLUMN_WEIGHT * list_length(input->pathtarget->exprs));
 	path->total_cost =
 		path->startup_cost + seq_page_cost * pages / 2 +
 		cpu_operator_cost * received *

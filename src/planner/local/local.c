@@ -14,6 +14,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -23,9 +24,6 @@
 #include "planner/local/local.h"
 #include "planner/local/stage.h"
 #include "trace.h"
-
-/* A step that costs the server less than this is not worth planning twice. */
-#define NEGLIGIBLE_COST (4000 * cpu_operator_cost)
 
 /* How far the rows may outgrow their estimate within temp_file_limit. */
 #define FILE_MARGIN 4
@@ -184,6 +182,49 @@ add_parallel_paths(Step *step)
 	}
 }
 
+/* The share of a path's rows that a LIMIT or a cursor is going to ask for. */
+static double
+wanted_share(const Step *step, const Path *path)
+{
+	PlannerInfo *root = step->stage.root;
+	Query *query = root->parse;
+	double share = root->tuple_fraction;
+
+	if (share <= 0 ||
+		(step->kind == UPPERREL_GROUP_AGG && query->hasWindowFuncs) ||
+		(step->kind != UPPERREL_DISTINCT && query->distinctClause != NIL) ||
+		!pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
+		return 1;
+	return share < 1 ? share : Min(1, share / path->rows);
+}
+
+/*
+ * A local path must read all input before it returns a row.  If the server's is
+ * done by then, or soon after, even planning another would be a loss.
+ */
+static bool
+stock_path_suffices(const Step *step)
+{
+	Cost reading = step->input->cheapest_total_path->total_cost;
+	ListCell *lc;
+
+	if (step->input->partial_pathlist != NIL)
+		reading =
+			Min(reading,
+				((Path *) linitial(step->input->partial_pathlist))->total_cost);
+
+	foreach(lc, step->stage.rel->pathlist)
+	{
+		Path *path = lfirst(lc);
+
+		if (path->startup_cost + wanted_share(step, path) *
+									 (path->total_cost - path->startup_cost) <
+			reading + SETUP_COST)
+			return true;
+	}
+	return false;
+}
+
 /* Why no local path should be offered, or NULL. */
 static const char *
 find_obstacle(const Step *step)
@@ -206,12 +247,11 @@ add_local_paths(Step *step)
 {
 	Stage *stage = &step->stage;
 	Path *input = step->input->cheapest_total_path;
-	Path *stock = linitial(stage->rel->pathlist);
 	const char *obstacle;
 	Stage serial;
 	Path *path;
 
-	if (stock->total_cost - input->total_cost < NEGLIGIBLE_COST)
+	if (stock_path_suffices(step))
 		return;
 
 	stage->target = stage->root->upper_targets[step->kind];

@@ -10,6 +10,9 @@
 
 #include "executor/local/spec.h"
 
+/* Of an exchange, whatever its input: a tiny one gains nothing. */
+#define SETUP_COST (4000 * cpu_operator_cost)
+
 /* A path is built twice: on a complete input, and on a partial one. */
 typedef struct Stage
 {

@@ -2,10 +2,10 @@
  * windows.c
  *	  A local path for the windows of a query.
  *
- * The server has put the windows into an order in which those that can share a
- * sort are adjacent, the longest sort first.  Each such run gets one exchange,
- * which also gives its windows the same order of peers, as SQL requires.  A run
- * that cannot have one is left to a Sort, above any Gather.
+ * Windows with the same keys, whose orders begin alike, form a run; the server
+ * has put the longest order first.  Each run gets one exchange, which also
+ *gives its windows the same order of peers, as SQL requires.  A run that cannot
+ *have one is left to a Sort, above any Gather.
  */
 #include "postgres.h"
 
@@ -49,21 +49,24 @@ shares_exchange(WindowClause *first, WindowClause *other)
 				 other->orderClause);
 }
 
-/* Remove the first run from a list of windows. */
+/* Remove from a list its first window, and all that can share its exchange. */
 static Run
 take_run(List **windows)
 {
+	WindowClause *first = linitial(*windows);
 	Run run = {NIL};
+	ListCell *lc;
 
-	do
+	foreach(lc, *windows)
 	{
-		WindowClause *window = linitial(*windows);
+		WindowClause *window = lfirst(lc);
 
+		if (!shares_exchange(first, window))
+			continue;
 		run.windows = lappend(run.windows, window);
 		run.conditions = list_concat(run.conditions, window->runCondition);
-		*windows = list_delete_first(*windows);
-	} while (*windows != NIL &&
-			 shares_exchange(linitial(run.windows), linitial(*windows)));
+	}
+	*windows = list_difference_ptr(*windows, run.windows);
 	run.last = *windows == NIL;
 	return run;
 }
@@ -277,7 +280,7 @@ build_window_path(Stage *stage, Path *path, List *windows)
 				   ->windowFuncs};
 	bool exchanged = false;
 
-	for (List *rest = list_copy(windows); rest != NIL;)
+	for (List *rest = windows; rest != NIL;)
 	{
 		Run run = take_run(&rest);
 		WindowClause *first = linitial(run.windows);
