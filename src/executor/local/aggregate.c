@@ -9,7 +9,6 @@
 
 #include <math.h>
 
-#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -138,10 +137,8 @@ sort_collation(Aggref *aggref, SortGroupClause *clause)
 	Oid collation =
 		exprCollation(get_sortgroupclause_expr(clause, aggref->args));
 
-	if (aggref->aggfnoid == F_COUNT_ANY && OidIsValid(collation) &&
-		get_opcode(clause->eqop) == F_TEXTEQ &&
-		get_collation_isdeterministic(collation))
-		return C_COLLATION_OID;
+	if (aggref->aggfnoid == F_COUNT_ANY)
+		return grouping_collation(clause, collation);
 	return collation;
 }
 

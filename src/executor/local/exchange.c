@@ -101,25 +101,6 @@ exchange_next_group(Exchange *exchange, RowGroup *group)
 	return true;
 }
 
-/* The result must be in the virtual slot that the executor has promised. */
-static TupleTableSlot *
-next_overflow_row(Exchange *exchange, TupleTableSlot *slot)
-{
-	TupleTableSlot *sorted = NULL;
-	int ncolumns = exchange->layout->ncolumns;
-
-	ExecClearTuple(slot);
-	if (exchange->overflow != NULL)
-		sorted = overflow_next(exchange->overflow);
-	if (sorted == NULL)
-		return NULL;
-
-	slot_getallattrs(sorted);
-	memcpy(slot->tts_values, sorted->tts_values, ncolumns * sizeof(Datum));
-	memcpy(slot->tts_isnull, sorted->tts_isnull, ncolumns * sizeof(bool));
-	return ExecStoreVirtualTuple(slot);
-}
-
 /* The node has no filter, and its target list is that of its input. */
 static TupleTableSlot *
 exec_exchange(CustomScanState *node)
@@ -127,13 +108,19 @@ exec_exchange(CustomScanState *node)
 	Exchange *exchange = (Exchange *) node;
 	TupleTableSlot *slot = node->ss.ss_ScanTupleSlot;
 	RowGroup *group = &exchange->group;
+	const Row *row = NULL;
 
-	if (group->nrows == 0 && !exchange_next_group(exchange, group))
-		return next_overflow_row(exchange, slot);
+	if (group->nrows > 0 || exchange_next_group(exchange, group))
+	{
+		row = (group->entries++)->row;
+		group->nrows--;
+	}
+	else if (exchange->overflow != NULL)
+		row = overflow_next(exchange->overflow);
 
-	row_store(exchange->layout, group->entries->row, slot);
-	group->entries++;
-	group->nrows--;
+	if (row == NULL)
+		return ExecClearTuple(slot);
+	row_store(exchange->layout, row, slot);
 	return slot;
 }
 

@@ -8,6 +8,7 @@
 #ifndef PARTEXEC_EXCHANGE_H
 #define PARTEXEC_EXCHANGE_H
 
+#include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "storage/barrier.h"
 #include "storage/sharedfileset.h"
@@ -99,6 +100,8 @@ extern ScatterWriter *begin_scatter(FileSet *files, int participant,
 extern void exchange_send(Exchange *exchange);
 
 /* receive.c */
+extern void read_bucket(ScatterReader *reader, ScatterSize size,
+						RowBuffer *rows);
 extern void exchange_group_rows(Exchange *exchange);
 extern RowGroup exchange_arrange_group(Exchange *exchange, uint32 number);
 extern bool exchange_receive(Exchange *exchange);
@@ -111,11 +114,23 @@ batch_footprint(uint64 bytes, uint64 nrows)
 	return bytes + nrows * GROUPING_BYTES_PER_ROW;
 }
 
-/* The bucket comes from the hash's high bits; its low ones find the group. */
-static pg_attribute_always_inline void
-scatter_row(ScatterWriter *writer, int nbuckets, uint32 hash, const Row *row)
+/* A big group may also take the memory that the overflow's sort would. */
+static inline Size
+group_memory_limit(void)
 {
-	int bucket = (int) ((uint64) hash * nbuckets >> 32);
+	return get_hash_memory_limit() + (Size) work_mem * 1024;
+}
+
+static inline bool
+bucket_fits(ScatterSize size, Size memory)
+{
+	return batch_footprint(size.bytes, size.rows) <= memory &&
+		   size.rows <= PG_INT32_MAX / 4;
+}
+
+static pg_attribute_always_inline void
+scatter_row_to(ScatterWriter *writer, int bucket, const Row *row)
+{
 	uint32 size = row_size(row);
 	char *room = scatter_reserve(writer, bucket, size);
 
@@ -123,6 +138,13 @@ scatter_row(ScatterWriter *writer, int nbuckets, uint32 hash, const Row *row)
 
 	/* There are more buckets than streams that the processor can follow. */
 	prefetch_memory(room + size + 64);
+}
+
+/* The bucket comes from the hash's high bits; its low ones find the group. */
+static pg_attribute_always_inline void
+scatter_row(ScatterWriter *writer, int nbuckets, uint32 hash, const Row *row)
+{
+	scatter_row_to(writer, (int) ((uint64) hash * nbuckets >> 32), row);
 }
 
 #endif

@@ -10,9 +10,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 
@@ -79,6 +82,15 @@ ordering_add(Ordering *ordering, const RowColumn *column,
 	added->key.column = *column;
 	added->key.kind = sort_key_kind(clause->sortop, collation);
 	added->key.flip = added->support.ssup_reverse ? PG_UINT64_MAX : 0;
+}
+
+Oid
+grouping_collation(const SortGroupClause *clause, Oid collation)
+{
+	if (OidIsValid(collation) && get_opcode(clause->eqop) == F_TEXTEQ &&
+		get_collation_isdeterministic(collation))
+		return C_COLLATION_OID;
+	return collation;
 }
 
 static inline bool
@@ -426,28 +438,45 @@ ordering_sort(Ordering *ordering, const RowGroup *group, uint32 from, uint32 to)
 	sort_by_column(ordering->columns, group->entries, group->nrows);
 }
 
-static pg_attribute_always_inline bool
-column_equal(OrderColumn *column, const Row *a, const Row *b)
+/* Compare by sort keys if they can tell.  Neither value is NULL. */
+static pg_noinline int
+compare_values(OrderColumn *column, const Row *a, const Row *b)
+{
+	RowEntry pair[2] = {{0, a}, {0, b}};
+
+	if (sort_keys_load(&column->key, pair, 2, 0) && pair[0].key != pair[1].key)
+		return pair[0].key < pair[1].key ? -1 : 1;
+	return compare_column(column, a, b);
+}
+
+static pg_attribute_always_inline int
+compare_quickly(OrderColumn *column, const Row *a, const Row *b)
 {
 	const RowColumn *stored = &column->key.column;
-	SortKeyKind kind = column->key.kind;
-	bool isnull = row_is_null(a, stored);
+	bool less;
 
-	if (isnull != row_is_null(b, stored))
-		return false;
-	if (isnull || row_values_identical(a, b, stored))
-		return true;
-	if (kind == SORT_KEY_INT32 || kind == SORT_KEY_INT64)
-		return false;
-	if (kind != SORT_KEY_NONE)
-	{
-		RowEntry pair[2] = {{0, a}, {0, b}};
+	if (row_is_null(a, stored) || row_is_null(b, stored))
+		return compare_column(column, a, b);
+	if (row_values_identical(a, b, stored))
+		return 0;
 
-		if (sort_keys_load(&column->key, pair, 2, 0) &&
-			pair[0].key != pair[1].key)
-			return false;
-	}
-	return compare_column(column, a, b) == 0;
+	if (column->key.kind == SORT_KEY_INT32)
+		less = row_int32(a, stored) < row_int32(b, stored);
+	else if (column->key.kind == SORT_KEY_INT64)
+		less = row_int64(a, stored) < row_int64(b, stored);
+	else
+		return compare_values(column, a, b);
+	return less != column->support.ssup_reverse ? -1 : 1;
+}
+
+int
+ordering_compare(Ordering *ordering, int ncolumns, const Row *a, const Row *b)
+{
+	int result = 0;
+
+	for (int i = 0; i < ncolumns && result == 0; i++)
+		result = compare_quickly(&ordering->columns[i], a, b);
+	return result;
 }
 
 static pg_noinline uint32
@@ -460,8 +489,8 @@ scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group,
 	{
 		for (int i = ncolumns - 1; i >= 0; i--)
 		{
-			if (!column_equal(&ordering->columns[i], row,
-							  group->entries[position].row))
+			if (compare_quickly(&ordering->columns[i], row,
+								group->entries[position].row) != 0)
 				return position;
 		}
 	}

@@ -2,79 +2,61 @@
  * overflow.c
  *	  The rows of groups that do not fit in memory.
  *
- * They are sorted by the server's external sort, as they would be without an
- * exchange.
+ * They are sorted by keys and order together, with a sample sort: some rows are
+ * chosen as splitters, all are scattered into the ranges between those, and
+ * each range is sorted in memory or split in turn.  Rows that equal a splitter
+ * get a bucket of their own, which needs no sorting, so every split makes
+ * progress.  Unlike tuplesort, this keeps the compact rows and their sort keys.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "miscadmin.h"
+#include "common/hashfn.h"
 #include "utils/memutils.h"
-#include "utils/sortsupport.h"
-#include "utils/tuplesort.h"
 
-#include "executor/local/overflow.h"
+#include "executor/local/exchange.h"
+
+#define RANGE_BYTES ((Size) 2 * 1024 * 1024)
+#define MAX_SPLITTERS 255
+#define SAMPLES_PER_RANGE 16
 
 struct Overflow
 {
 	MemoryContext context;
-	Tuplesortstate *sort;
-	bool sorted;
-	TupleTableSlot *current;
-
-	/* to drop all but the first row of a group; else "first" is NULL */
-	TupleTableSlot *first;
-	MemoryContext temporary;
-	SortSupport keys;
+	Ordering *ordering;
 	int nkeys;
+	int ncolumns; /* keys and order */
+	bool first_only;
+	RowBuffer first; /* of the current group, if first_only */
+
+	ScatterWriter *writer; /* until all rows are put */
+	List *levels;		   /* a stack; odd buckets equal a splitter */
+	bool streaming;		   /* is such a bucket open? */
+
+	RowBuffer rows;
+	RowGroup piece; /* the rows that are being returned */
+	uint32 entry_space;
+	uint32 position;
 };
 
-static Tuplesortstate *
-begin_sort(TupleDesc descriptor, List *clauses)
-{
-	int count = list_length(clauses);
-	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
-	Oid *operators = palloc(count * sizeof(Oid));
-	Oid *collations = palloc(count * sizeof(Oid));
-	bool *nulls_first = palloc(count * sizeof(bool));
-
-	for (int i = 0; i < count; i++)
-	{
-		SortGroupClause *clause = list_nth(clauses, i);
-
-		columns[i] = clause->tleSortGroupRef + 1;
-		operators[i] = clause->sortop;
-		collations[i] = TupleDescAttr(descriptor, columns[i] - 1)->attcollation;
-		nulls_first[i] = clause->nulls_first;
-	}
-	return tuplesort_begin_heap(descriptor, count, columns, operators,
-								collations, nulls_first, work_mem, NULL,
-								TUPLESORT_NONE);
-}
-
 static void
-prepare_keys(Overflow *overflow, TupleDesc descriptor, List *clauses)
+add_columns(Overflow *overflow, const RowLayout *layout, List *clauses,
+			bool are_keys)
 {
-	overflow->first = MakeSingleTupleTableSlot(descriptor, &TTSOpsMinimalTuple);
-	overflow->temporary = AllocSetContextCreate(
-		overflow->context, "partexec overflow keys", ALLOCSET_SMALL_SIZES);
-	overflow->nkeys = list_length(clauses);
-	overflow->keys = palloc0(overflow->nkeys * sizeof(SortSupportData));
-	for (int i = 0; i < overflow->nkeys; i++)
-	{
-		SortGroupClause *clause = list_nth(clauses, i);
-		SortSupport key = &overflow->keys[i];
+	ListCell *lc;
 
-		key->ssup_cxt = overflow->context;
-		key->ssup_attno = clause->tleSortGroupRef + 1;
-		key->ssup_collation =
-			TupleDescAttr(descriptor, key->ssup_attno - 1)->attcollation;
-		PrepareSortSupportFromOrderingOp(clause->sortop, key);
+	foreach(lc, clauses)
+	{
+		SortGroupClause *clause = lfirst(lc);
+		const RowColumn *column = &layout->columns[clause->tleSortGroupRef];
+
+		ordering_add(overflow->ordering, column, clause,
+					 are_keys ? grouping_collation(clause, column->collation)
+							  : column->collation);
 	}
 }
 
 Overflow *
-overflow_begin(TupleDesc descriptor, const ExchangeSpec *spec)
+overflow_begin(const RowLayout *layout, const ExchangeSpec *spec)
 {
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec overflow", ALLOCSET_DEFAULT_SIZES);
@@ -82,58 +64,230 @@ overflow_begin(TupleDesc descriptor, const ExchangeSpec *spec)
 	Overflow *overflow = palloc0(sizeof(Overflow));
 
 	overflow->context = context;
-	overflow->sort =
-		begin_sort(descriptor, list_concat_copy(spec->keys, spec->order));
-	overflow->current =
-		MakeSingleTupleTableSlot(descriptor, &TTSOpsMinimalTuple);
-	if (spec->keep == KEEP_FIRST)
-		prepare_keys(overflow, descriptor, spec->keys);
+	overflow->nkeys = list_length(spec->keys);
+	overflow->ncolumns = overflow->nkeys + list_length(spec->order);
+	overflow->first_only = spec->keep == KEEP_FIRST;
+	overflow->ordering = ordering_create(overflow->ncolumns);
+	add_columns(overflow, layout, spec->keys, true);
+	add_columns(overflow, layout, spec->order, false);
+	overflow->writer = begin_scatter(NULL, 0, 1);
+	row_buffer_reserve(&overflow->first, sizeof(Row));
 	MemoryContextSwitchTo(caller);
 	return overflow;
 }
 
 void
-overflow_put(Overflow *overflow, TupleTableSlot *slot)
+overflow_put(Overflow *overflow, const Row *row)
 {
-	tuplesort_puttupleslot(overflow->sort, slot);
+	scatter_row_to(overflow->writer, 0, row);
+}
+
+static void
+push_level(Overflow *overflow, ScatterWriter *writer, int nbuckets)
+{
+	Level *level = palloc0(sizeof(Level));
+
+	level->reader = scatter_read_back(writer);
+	level->nbuckets = nbuckets;
+	overflow->levels = lappend(overflow->levels, level);
+}
+
+static void
+pop_level(Overflow *overflow)
+{
+	Level *level = llast(overflow->levels);
+
+	scatter_end_read(level->reader);
+	pfree(level);
+	overflow->levels = list_delete_last(overflow->levels);
+}
+
+/* Make a piece of rows that lie back to back. */
+static void
+set_piece(Overflow *overflow, const char *data, Size size, bool sort)
+{
+	RowGroup *piece = &overflow->piece;
+	const Row *end = (const Row *) (data + size);
+	uint32 nrows = 0;
+
+	for (const Row *row = (Row *) data; row < end; row = row_after(row))
+		nrows++;
+	if (nrows > overflow->entry_space)
+	{
+		if (piece->entries != NULL)
+			pfree(piece->entries);
+		piece->entries =
+			palloc_extended(2 * sizeof(RowEntry) * nrows, MCXT_ALLOC_HUGE);
+		piece->scratch = piece->entries + nrows;
+		overflow->entry_space = nrows;
+	}
+
+	piece->nrows = overflow->position = 0;
+	for (const Row *row = (Row *) data; row < end; row = row_after(row))
+		piece->entries[piece->nrows++].row = row;
+	if (sort)
+		ordering_sort(overflow->ordering, piece, 0, nrows);
+}
+
+static void
+append_row(RowBuffer *buffer, const Row *row)
+{
+	row_buffer_reserve(buffer, row_size(row));
+	memcpy(buffer->data + buffer->used, row, row_size(row));
+	buffer->used += row_size(row);
+}
+
+/* Leave a sorted sample of the open bucket as the piece.  It is never empty. */
+static void
+take_sample(Overflow *overflow, ScatterReader *reader, ScatterSize size,
+			int wanted)
+{
+	Size memory = (Size) work_mem * 1024;
+	uint64 stride = Max(size.rows / wanted, size.bytes / memory * 2) + 1;
+	uint64 number = 0;
+	const char *chunk;
+	Size length;
+
+	overflow->rows.used = 0;
+	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
+	{
+		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
+			 row = row_after(row), number++)
+		{
+			if (number == size.rows / 2 ||
+				(murmurhash32(number + 1) < PG_UINT32_MAX / stride &&
+				 overflow->rows.used < memory))
+				append_row(&overflow->rows, row);
+		}
+	}
+	set_piece(overflow, overflow->rows.data, overflow->rows.used, true);
+}
+
+static int
+find_range(Overflow *overflow, const Row **splitters, int nsplitters,
+		   const Row *row)
+{
+	int low = 0;
+	int high = nsplitters;
+
+	while (low < high)
+	{
+		int middle = (low + high) / 2;
+		int result = ordering_compare(overflow->ordering, overflow->ncolumns,
+									  row, splitters[middle]);
+
+		if (result == 0)
+			return 2 * middle + 1;
+		if (result < 0)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return 2 * low;
+}
+
+/* Splitters may repeat, as equal rows all find the same one. */
+static void
+split_range(Overflow *overflow, ScatterReader *reader, int bucket,
+			ScatterSize size)
+{
+	const Row *splitters[MAX_SPLITTERS];
+	uint64 needed = batch_footprint(size.bytes, size.rows) /
+					Min(RANGE_BYTES, (Size) work_mem * 1024 / 2);
+	int count = (int) Min(needed, Min(MAX_SPLITTERS, work_mem / 8));
+	RowGroup *sample = &overflow->piece;
+	ScatterWriter *writer;
+	const char *chunk;
+	Size length;
+
+	take_sample(overflow, reader, size, (count + 1) * SAMPLES_PER_RANGE);
+	for (int i = 0; i < count; i++)
+		splitters[i] =
+			sample->entries[(uint64) sample->nrows * (i + 1) / (count + 1)].row;
+	sample->nrows = 0;
+
+	writer = begin_scatter(NULL, 0, 2 * count + 1);
+	scatter_open_bucket(reader, bucket);
+	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
+	{
+		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
+			 row = row_after(row))
+			scatter_row_to(writer, find_range(overflow, splitters, count, row),
+						   row);
+	}
+	push_level(overflow, writer, 2 * count + 1);
+}
+
+/* Take one step through the top level, which may or may not give a piece. */
+static void
+advance_level(Overflow *overflow, Level *level)
+{
+	int bucket = level->next;
+	ScatterSize size;
+
+	if (overflow->streaming)
+	{
+		Size length;
+		const char *chunk = scatter_next_chunk(level->reader, &length);
+
+		overflow->streaming = chunk != NULL;
+		if (chunk != NULL)
+			set_piece(overflow, chunk, length, false);
+		return;
+	}
+	if (bucket == level->nbuckets)
+	{
+		pop_level(overflow);
+		return;
+	}
+
+	size = scatter_open_bucket(level->reader, level->next++);
+	if (bucket % 2 == 1 || size.rows <= 1)
+		overflow->streaming = true;
+	else if (bucket_fits(size, (Size) work_mem * 1024))
+	{
+		read_bucket(level->reader, size, &overflow->rows);
+		set_piece(overflow, overflow->rows.data, overflow->rows.used, true);
+	}
+	else
+		split_range(overflow, level->reader, bucket, size);
 }
 
 static bool
-starts_group(Overflow *overflow)
+next_piece(Overflow *overflow)
 {
-	MemoryContext caller = MemoryContextSwitchTo(overflow->temporary);
-	bool differs = TTS_EMPTY(overflow->first);
+	MemoryContext caller = MemoryContextSwitchTo(overflow->context);
 
-	for (int i = 0; i < overflow->nkeys && !differs; i++)
-	{
-		SortSupport key = &overflow->keys[i];
-		bool a_null;
-		bool b_null;
-		Datum a = slot_getattr(overflow->first, key->ssup_attno, &a_null);
-		Datum b = slot_getattr(overflow->current, key->ssup_attno, &b_null);
+	if (overflow->writer != NULL)
+		push_level(overflow, overflow->writer, 1);
+	overflow->writer = NULL;
 
-		differs = ApplySortComparator(a, a_null, b, b_null, key) != 0;
-	}
+	overflow->piece.nrows = overflow->position = 0;
+	while (overflow->piece.nrows == 0 && overflow->levels != NIL)
+		advance_level(overflow, llast(overflow->levels));
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(overflow->temporary);
-	return differs;
+	return overflow->piece.nrows > 0;
 }
 
-TupleTableSlot *
+const Row *
 overflow_next(Overflow *overflow)
 {
-	if (!overflow->sorted)
-		tuplesort_performsort(overflow->sort);
-	overflow->sorted = true;
+	RowBuffer *first = &overflow->first;
 
-	while (tuplesort_gettupleslot(overflow->sort, true, false,
-								  overflow->current, NULL))
+	while (overflow->position < overflow->piece.nrows || next_piece(overflow))
 	{
-		if (overflow->first == NULL)
-			return overflow->current;
-		if (starts_group(overflow))
-			return ExecCopySlot(overflow->first, overflow->current);
-		CHECK_FOR_INTERRUPTS();
+		const Row *row = overflow->piece.entries[overflow->position++].row;
+
+		if (!overflow->first_only)
+			return row;
+		if (first->used == 0 ||
+			ordering_compare(overflow->ordering, overflow->nkeys, row,
+							 (Row *) first->data) != 0)
+		{
+			first->used = 0;
+			append_row(first, row);
+			return row;
+		}
 	}
 	return NULL;
 }
@@ -141,6 +295,10 @@ overflow_next(Overflow *overflow)
 void
 overflow_end(Overflow *overflow)
 {
-	tuplesort_end(overflow->sort);
+	/* A private file goes with its reader. */
+	if (overflow->writer != NULL)
+		scatter_end_read(scatter_read_back(overflow->writer));
+	while (overflow->levels != NIL)
+		pop_level(overflow);
 	MemoryContextDelete(overflow->context);
 }

@@ -5,17 +5,20 @@
 #ifndef PARTEXEC_OVERFLOW_H
 #define PARTEXEC_OVERFLOW_H
 
-#include "executor/tuptable.h"
-
+#include "executor/local/rows.h"
 #include "executor/local/spec.h"
 
 typedef struct Overflow Overflow;
 
-extern Overflow *overflow_begin(TupleDesc descriptor, const ExchangeSpec *spec);
-extern void overflow_put(Overflow *overflow, TupleTableSlot *slot);
+extern Overflow *overflow_begin(const RowLayout *layout,
+								const ExchangeSpec *spec);
+extern void overflow_put(Overflow *overflow, const Row *row);
 
-/* Once all are put: the rows, group by group and in order; NULL at the end. */
-extern TupleTableSlot *overflow_next(Overflow *overflow);
+/*
+ * Once all are put: the rows, group by group and in order, each valid until the
+ * next call; NULL at the end.
+ */
+extern const Row *overflow_next(Overflow *overflow);
 extern void overflow_end(Overflow *overflow);
 
 #endif

@@ -85,17 +85,14 @@ claim_bucket(Exchange *exchange, ScatterSize *size)
 	}
 }
 
-static void
-load_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
+void
+read_bucket(ScatterReader *reader, ScatterSize size, RowBuffer *rows)
 {
-	RowBuffer *rows = &exchange->rows;
-
 	rows->used = 0;
 	row_buffer_reserve(rows, size.bytes);
 	scatter_read_bucket(reader, rows->data);
 	rows->used = size.bytes;
 	rows->nrows = size.rows;
-	exchange_group_rows(exchange);
 }
 
 static void
@@ -122,31 +119,20 @@ split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 static void
 overflow_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 {
-	TupleTableSlot *slot = exchange->node.ss.ss_ScanTupleSlot;
 	const char *chunk;
 	Size length;
 
 	if (exchange->overflow == NULL)
-		exchange->overflow =
-			overflow_begin(slot->tts_tupleDescriptor, &exchange->spec);
+		exchange->overflow = overflow_begin(exchange->layout, &exchange->spec);
 
 	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
 	{
 		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
 			 row = row_after(row))
-		{
-			row_store(exchange->layout, row, slot);
-			overflow_put(exchange->overflow, slot);
-		}
+			overflow_put(exchange->overflow, row);
 	}
 	exchange->pending.overflow_rows += size.rows;
-}
-
-static bool
-fits_in_memory(ScatterSize size)
-{
-	return batch_footprint(size.bytes, size.rows) <= get_hash_memory_limit() &&
-		   size.rows <= PG_INT32_MAX / 4;
+	exchange->pending.disk_bytes += size.bytes;
 }
 
 /* Make the next bucket the current batch.  Fails if none is left. */
@@ -159,6 +145,7 @@ exchange_receive(Exchange *exchange)
 	while (exchange->nlevels > 0 && claim_bucket(exchange, &size))
 	{
 		Level *level = &exchange->levels[exchange->nlevels - 1];
+		bool splittable;
 
 		if (exchange->nlevels == 1)
 		{
@@ -169,12 +156,16 @@ exchange_receive(Exchange *exchange)
 
 		if (size.rows == 0)
 			continue;
-		if (fits_in_memory(size))
+		splittable =
+			exchange->nlevels < MAX_LEVELS && size.bytes <= level->bytes / 2;
+		if (bucket_fits(size, splittable ? get_hash_memory_limit()
+										 : group_memory_limit()))
 		{
-			load_bucket(exchange, level->reader, size);
+			read_bucket(level->reader, size, &exchange->rows);
+			exchange_group_rows(exchange);
 			return true;
 		}
-		if (exchange->nlevels < MAX_LEVELS && size.bytes <= level->bytes / 2)
+		if (splittable)
 			split_bucket(exchange, level->reader, size);
 		else
 			overflow_bucket(exchange, level->reader, size);

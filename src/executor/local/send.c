@@ -52,7 +52,8 @@ begin_scatter(FileSet *files, int participant, int nbuckets)
 {
 	return scatter_begin_write(
 		files, EXCHANGE_FILE_NAME, participant, nbuckets,
-		Min((Size) work_mem * 1024, (Size) nbuckets * CHUNK_BYTES * 5 / 4));
+		Min((Size) work_mem * 1024,
+			(Size) Max(nbuckets, 64) * CHUNK_BYTES * 5 / 4));
 }
 
 static inline void

@@ -16,13 +16,15 @@
 #include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 
+#include "executor/local/exchange.h"
 #include "executor/local/sortkey.h"
 #include "planner/local/stage.h"
 
-#define SEND_WEIGHT 0.5 /* these four for each row */
+#define SEND_WEIGHT 0.5 /* these five for each row */
 #define COLUMN_WEIGHT 0.25
 #define KEY_WEIGHT 0.5
 #define GROUP_WEIGHT 1.0
+#define OVERFLOW_WEIGHT 6.0
 #define SORT_KEY_WEIGHT 0.2 /* these three for each comparison */
 #define COMPARISON_WEIGHT 2.0
 #define COLLATION_WEIGHT 12.0
@@ -92,7 +94,7 @@ overflow_share(const Stage *stage, const Path *input, double largest)
 {
 	double footprint = exchanged_bytes(stage, input) +
 					   stage->input_rows * GROUPING_BYTES_PER_ROW;
-	double memory = (double) get_hash_memory_limit();
+	double memory = (double) group_memory_limit();
 
 	if (footprint / stage->groups > memory)
 		return 1;
@@ -132,24 +134,13 @@ cost_exchange(Stage *stage, Path *path, const Path *input,
 			(SEND_WEIGHT + KEY_WEIGHT * list_length(keys) +
 			 COLUMN_WEIGHT * list_length(input->pathtarget->exprs));
 	path->total_cost =
-		path->startup_cost + seq_page_cost * pages / 2 +
+		path->startup_cost +
+		seq_page_cost * pages * (0.5 + 2 * stage->overflow) +
 		cpu_operator_cost * received *
-			(GROUP_WEIGHT +
-			 (1 - stage->overflow) * sort_weight(stage, spec, group_rows));
-
-	if (stage->overflow > 0)
-	{
-		Path sort;
-
-		cost_sort(
-			&sort, stage->root, NIL, 0,
-			Max(input->rows * stage->overflow, stage->input_rows * largest),
-			input->pathtarget->width, 0, work_mem, -1);
-		if (!enable_sort)
-			sort.total_cost -= disable_cost;
-		path->startup_cost += sort.total_cost * stage->overflow;
-		path->total_cost += sort.total_cost;
-	}
+			(GROUP_WEIGHT + OVERFLOW_WEIGHT * stage->overflow +
+			 sort_weight(stage, spec,
+						 Max(group_rows,
+							 stage->input_rows * stage->overflow * largest)));
 }
 
 /*

@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
+#include "utils/selfuncs.h"
 
 #include "executor/local/aggregate.h"
 #include "executor/local/operator.h"
+#include "executor/local/sortkey.h"
 #include "planner/local/stage.h"
 
 /* How many of all groups one participant gets. */
@@ -106,6 +109,35 @@ build_aggregate_path(Stage *stage, Path *input, List *having)
 	return path;
 }
 
+/*
+ * Might the result be sorted after all, with hardly a row less?  Then an
+ * exchange in one process only adds to a sort that is cheap.  The usual
+ * estimate will not do here, as it takes several keys to be correlated.
+ */
+static bool
+may_gain_nothing(Stage *stage, List *keys)
+{
+	PlannerInfo *root = stage->root;
+	double groups = 1;
+	ListCell *lc;
+
+	if (stage->partial || root->parse->sortClause == NIL ||
+		output_order_is_ignored(root))
+		return false;
+
+	foreach(lc, keys)
+	{
+		SortGroupClause *clause = lfirst(lc);
+		Node *key = get_sortgroupclause_expr(clause, root->processed_tlist);
+
+		if (sort_key_kind(clause->sortop, exprCollation(key)) == SORT_KEY_NONE)
+			return false;
+		groups *= estimate_num_groups(root, list_make1(key), stage->input_rows,
+									  NULL, NULL);
+	}
+	return groups > stage->input_rows * 0.75;
+}
+
 Path *
 build_distinct_path(Stage *stage, Path *input)
 {
@@ -119,7 +151,8 @@ build_distinct_path(Stage *stage, Path *input)
 		return NULL;
 
 	path = create_exchange_path(stage, input, &spec, true);
-	path->rows = groups_in_share(stage);
+	path->rows = may_gain_nothing(stage, spec.keys) ? input->rows
+													: groups_in_share(stage);
 	stage->kept = 1;
 	return path;
 }

@@ -126,14 +126,15 @@ only_counts_earlier_rows(WindowPlanner *planner, const Run *run)
 	return true;
 }
 
-static void
+/* Returns the run condition that the limit enforces, if there is one. */
+static Expr *
 find_limit(WindowPlanner *planner, const Run *run, ExchangeSpec *spec)
 {
 	WindowClause *first = linitial(run->windows);
 	ListCell *lc;
 
 	if (!run->last || !only_counts_earlier_rows(planner, run))
-		return;
+		return NULL;
 
 	foreach(lc, run->conditions)
 	{
@@ -152,8 +153,9 @@ find_limit(WindowPlanner *planner, const Run *run, ExchangeSpec *spec)
 		else
 			continue;
 		spec->limit = (int) bound;
-		return;
+		return lfirst(lc);
 	}
+	return NULL;
 }
 
 /*
@@ -248,11 +250,11 @@ add_local_run(WindowPlanner *planner, const Run *run, Path *path,
 	Cost cost = operator_cost(planner, run);
 	bool across = planner->distribution == NIL ||
 				  list_difference(planner->distribution, spec->keys) != NIL;
-	Path *exchange;
+	List *conditions = list_delete_ptr(list_copy(run->conditions),
+									   find_limit(planner, run, spec));
+	Path *exchange = create_exchange_path(stage, path, spec, across);
 	Path *stock;
 
-	find_limit(planner, run, spec);
-	exchange = create_exchange_path(stage, path, spec, across);
 	if (across)
 		planner->distribution = spec->keys;
 	if (cost < 0)
@@ -261,11 +263,11 @@ add_local_run(WindowPlanner *planner, const Run *run, Path *path,
 	stock = add_stock_nodes(planner, run, exchange, NULL);
 	path = run->last ? create_operator_path(stage, &window_methods, stock,
 											stage->target, planner->conditions,
-											run->conditions)
+											conditions)
 					 : create_operator_path(stage, &window_methods, stock,
 											stock->pathtarget, NIL, NIL);
 	cost_operator(stage, path, stock, exchange,
-				  cost * exchange->rows * stage->kept, run->conditions);
+				  cost * exchange->rows * stage->kept, conditions);
 	return path;
 }
 
