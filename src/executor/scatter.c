@@ -395,7 +395,7 @@ file_with_chunk(ScatterReader *reader)
 }
 
 /* The destination must have room for the link as well. */
-static Size
+static void
 read_chunk(ScatterReader *reader, ScatterFile *file, char *destination)
 {
 	Size size = file->next.size;
@@ -406,7 +406,20 @@ read_chunk(ScatterReader *reader, ScatterFile *file, char *destination)
 				 file->next.offset);
 	memcpy(&file->next, destination + size, sizeof(ChunkLink));
 	reader->unread -= size;
-	return size;
+}
+
+static char *
+buffer_chunk(ScatterReader *reader, ScatterFile *file)
+{
+	if (file->next.size + sizeof(ChunkLink) > reader->capacity)
+	{
+		pfree(reader->chunk);
+		reader->capacity = file->next.size + sizeof(ChunkLink);
+		reader->chunk =
+			MemoryContextAllocHuge(reader->context, reader->capacity);
+	}
+	read_chunk(reader, file, reader->chunk);
+	return reader->chunk;
 }
 
 char *
@@ -416,15 +429,8 @@ scatter_next_chunk(ScatterReader *reader, Size *size)
 
 	if (file == NULL)
 		return NULL;
-	if (file->next.size + sizeof(ChunkLink) > reader->capacity)
-	{
-		pfree(reader->chunk);
-		reader->capacity = file->next.size + sizeof(ChunkLink);
-		reader->chunk =
-			MemoryContextAllocHuge(reader->context, reader->capacity);
-	}
-	*size = read_chunk(reader, file, reader->chunk);
-	return reader->chunk;
+	*size = file->next.size;
+	return buffer_chunk(reader, file);
 }
 
 char *
@@ -452,17 +458,13 @@ scatter_read_bucket(ScatterReader *reader, char *destination)
 
 	while ((file = file_with_chunk(reader)) != NULL)
 	{
-		Size size;
+		Size size = file->next.size;
 
 		/* A link may land where the next chunk goes, but not past the end. */
-		if (file->next.size + sizeof(ChunkLink) <= reader->unread)
-			size = read_chunk(reader, file, destination);
+		if (size + sizeof(ChunkLink) <= reader->unread)
+			read_chunk(reader, file, destination);
 		else
-		{
-			const char *chunk = scatter_next_chunk(reader, &size);
-
-			memcpy(destination, chunk, size);
-		}
+			memcpy(destination, buffer_chunk(reader, file), size);
 		destination += size;
 	}
 }

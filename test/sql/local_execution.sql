@@ -107,6 +107,8 @@ SELECT agrees('SELECT id, m, count(*) OVER (PARTITION BY small) FROM mixed m');
 SELECT agrees('SELECT id, count(*) OVER (PARTITION BY small), sum(pairs) OVER (), rank() OVER (ORDER BY day) FROM mixed');
 SELECT agrees('SELECT DISTINCT small, count(*) OVER (PARTITION BY small) FROM mixed');
 SELECT agrees('SELECT DISTINCT ON (flag) id, count(*) OVER (PARTITION BY small) c FROM mixed ORDER BY flag, c, id');
+SELECT agrees('SELECT count(*), sum(c) FROM (SELECT DISTINCT ON (flag) count(*) OVER (PARTITION BY small) c
+										  FROM mixed ORDER BY flag, c) d');
 SELECT agrees('SELECT id, generate_series(1, count(*) OVER (PARTITION BY pairs)) FROM mixed');
 SELECT agrees('SELECT id, sum((SELECT m.small + 1)) OVER (PARTITION BY (SELECT m.pairs)) FROM mixed m');
 SELECT agrees('SELECT id, (SELECT max(id) FROM mixed) + count(*) OVER (PARTITION BY small) FROM mixed');

@@ -112,7 +112,7 @@ decimal_signed(const Decimal *decimal, int64 magnitude)
 static pg_attribute_always_inline int64
 decimal_sort_key(const Decimal *decimal)
 {
-	int ndigits = Min(decimal->ndigits, DECIMAL_DIGITS);
+	int ndigits = (int) Min((unsigned) decimal->ndigits, DECIMAL_DIGITS);
 	int64 digits = decimal_leading(decimal, ndigits) *
 				   decimal_powers[DECIMAL_DIGITS - ndigits];
 

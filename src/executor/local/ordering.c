@@ -164,7 +164,7 @@ sort_by_comparisons(OrderColumn *column, RowEntry *entries, uint32 count)
 	}
 
 	check_stack_depth();
-	pivot = entries[murmurhash32(count) % count];
+	pivot = entries[(uint64) murmurhash32(count) * count >> 32];
 	for (uint32 i = 0; i < greater;)
 	{
 		int result = compare_entries(&entries[i], &pivot, column);

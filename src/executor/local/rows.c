@@ -280,18 +280,18 @@ row_store(const RowLayout *layout, const Row *row, TupleTableSlot *slot)
 {
 	Datum *values = slot->tts_values;
 	bool *nulls = slot->tts_isnull;
-	Datum value = 0;
 
 	ExecClearTuple(slot);
 	for (int i = 0; i < layout->ncolumns; i++)
 	{
 		const RowColumn *column = layout->stored[i];
 
-		value =
+		values[column->number] =
 			column->skipped > 0
-				? PointerGetDatum(varlena_after(DatumGetPointer(value), column))
+				? PointerGetDatum(varlena_after(
+					  DatumGetPointer(values[layout->stored[i - 1]->number]),
+					  column))
 				: row_value(row, column);
-		values[column->number] = value;
 		nulls[column->number] = row_is_null(row, column);
 	}
 	ExecStoreVirtualTuple(slot);

@@ -197,7 +197,10 @@ next_page(Source *source, PageTuples *tuples)
 	Page page;
 
 	if (heap_getnext(&heap->rs_base, ForwardScanDirection) == NULL)
+	{
+		ExecClearTuple(scan->ss_ScanTupleSlot);
 		return false;
+	}
 	Assert(heap->rs_base.rs_flags & SO_ALLOW_PAGEMODE);
 	Assert(heap->rs_cindex == 0);
 

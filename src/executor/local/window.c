@@ -267,7 +267,7 @@ evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
 										 group, position);
 
 		/* An argument's value does not outlive the block. */
-		if (starts || call->value != NULL)
+		if (starts || (kind >= WINDOW_LAG && kind <= WINDOW_LAST_VALUE))
 			call->result.value =
 				step_result(kind, call, group, position, &call->result.isnull);
 

@@ -163,23 +163,18 @@ add_parallel_paths(Step *step)
 
 	stage.partial = true;
 	path = build_path(step, &stage, linitial(step->input->partial_pathlist));
-	if (path == NULL)
+	if (path == NULL || (stage.partial && !path->parallel_safe))
 		return;
-	if (!stage.partial)
-		add_path(rel, path);
-	else if (path->parallel_safe)
-	{
-		/* If it is rejected it is freed, so the Gather needs its own. */
-		Path *gather;
+	add_path(rel, stage.partial ? gather_stage(&stage, path) : path);
 
-		stage = step->stage;
-		stage.partial = true;
-		gather = gather_stage(
-			&stage,
+	/*
+	 * add_partial_path() may free a path, so it gets one of its own.  Above
+	 * set-returning functions, the server would take it to be unsafe again.
+	 */
+	if (stage.partial && !stage.root->parse->hasTargetSRFs)
+		add_partial_path(
+			rel,
 			build_path(step, &stage, linitial(step->input->partial_pathlist)));
-		add_path(rel, gather);
-		add_partial_path(rel, path);
-	}
 }
 
 /* The share of a path's rows that a LIMIT or a cursor is going to ask for. */
@@ -296,7 +291,8 @@ add_unsorted_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 
 	add_path(output, (Path *) create_projection_path(
 						 root, output, input->cheapest_total_path, target));
-	if (output->consider_parallel && input->partial_pathlist != NIL)
+	if (output->consider_parallel && input->partial_pathlist != NIL &&
+		is_parallel_safe(root, (Node *) target->exprs))
 		add_partial_path(
 			output,
 			(Path *) create_projection_path(

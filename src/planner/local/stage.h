@@ -31,7 +31,7 @@ typedef struct Stage
 } Stage;
 
 /* These return NULL if the step cannot be done locally. */
-extern Path *build_window_path(Stage *stage, Path *input, List *windows);
+extern Path *build_window_path(Stage *stage, Path *path, List *windows);
 extern Path *build_aggregate_path(Stage *stage, Path *input, List *having);
 extern Path *build_distinct_path(Stage *stage, Path *input);
 
