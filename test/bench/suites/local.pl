@@ -333,6 +333,7 @@ sub growth_case
 
 return {
 	setup => "\\set rows $ROWS\n\\i test/bench/workloads/ledger.sql\n" . <<~'SQL',
+		SELECT count(*) FROM ledger;
 		CREATE FUNCTION memory_of(query text) RETURNS text LANGUAGE plpgsql AS $$
 		DECLARE
 			plan text;
