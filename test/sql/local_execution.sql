@@ -15,6 +15,11 @@ TABLE all_three;
 SET work_mem = '64kB';
 TABLE all_three;
 
+-- Single rows are bigger than memory; and no order tells a big group's rows apart.
+SELECT agrees('SELECT id, rank() OVER (PARTITION BY flag ORDER BY repeat(word, 20000)) FROM mixed WHERE id < 60');
+SELECT agrees('SELECT DISTINCT ON (flag) id FROM mixed WHERE id < 60 ORDER BY flag, repeat(code, 50000), id');
+SELECT agrees('SELECT id, rank() OVER (PARTITION BY id % 2 ORDER BY id % 2 + 1) FROM generate_series(1, 30000) id');
+
 -- No worker starts; or only workers run.
 SET max_parallel_workers = 0;
 TABLE all_three;

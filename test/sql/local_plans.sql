@@ -53,6 +53,7 @@ SET partexec.trace = on;
 SELECT local_nodes('SELECT count(*) OVER (PARTITION BY id) FROM postings LIMIT 5');
 SELECT local_nodes('SELECT DISTINCT ON (id) * FROM postings ORDER BY id');
 SELECT local_nodes('SELECT count(*) OVER (PARTITION BY account) FROM postings WHERE id < 20');
+SELECT local_nodes('SELECT DISTINCT ON (amount, customer) id FROM postings WHERE id < 50000 ORDER BY amount, customer');
 SELECT local_nodes('SELECT rank() OVER (ORDER BY amount) FROM postings');
 SELECT local_nodes('SELECT count(*) OVER (PARTITION BY amount::money) FROM postings');
 SELECT local_nodes('SELECT count(*) FROM postings GROUP BY account');

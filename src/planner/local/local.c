@@ -35,6 +35,7 @@ typedef struct Step
 	const char *name;
 	RelOptInfo *input;
 	List *clauses; /* the windows, or HAVING */
+	List *keys;	   /* unless there are several windows */
 	Stage stage;
 } Step;
 
@@ -225,10 +226,16 @@ static const char *
 find_obstacle(const Step *step)
 {
 	const Stage *stage = &step->stage;
+	const Path *stock = linitial(stage->rel->pathlist);
 	double bytes = exchanged_bytes(stage, step->input->cheapest_total_path);
 
 	if (input_order_may_matter(stage->root))
 		return "its input is an ordered subquery";
+
+	/* A result of few rows is soon sorted again. */
+	if (stock->rows > stage->input_rows / 10 &&
+		stored_in_result_order(stage->root, step->keys))
+		return "its input is stored in the order of the result";
 
 	/* The server's plan might need no file at all. */
 	if (temp_file_limit >= 0 &&
@@ -310,15 +317,22 @@ consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 	{
 		step.name = "windows";
 		step.clauses = active_windows(output);
+		if (list_length(step.clauses) == 1)
+			step.keys =
+				linitial_node(WindowClause, step.clauses)->partitionClause;
 	}
 	else if (kind == UPPERREL_GROUP_AGG && root->numOrderedAggs > 0 &&
 			 query->groupClause != NIL && query->groupingSets == NIL)
 	{
 		step.name = "GROUP BY";
+		step.keys = query->groupClause;
 		step.clauses = (List *) ((GroupPathExtraData *) extra)->havingQual;
 	}
 	else if (kind == UPPERREL_DISTINCT && query->hasDistinctOn)
+	{
 		step.name = "DISTINCT ON";
+		step.keys = query->distinctClause;
+	}
 	else if (kind == UPPERREL_ORDERED)
 		add_unsorted_paths(root, input, output);
 

@@ -1,6 +1,6 @@
 /*
  * order.c
- *	  Does the order of rows between two levels of a query matter?
+ *	  Where the order of rows matters, which an exchange does not keep.
  *
  * SQL promises nothing about the order in which a subquery's rows reach the
  * query around it, but PostgreSQL has always kept it, and people rely on that.
@@ -8,9 +8,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
 #include "planner/local/stage.h"
@@ -139,4 +142,41 @@ bool
 input_order_may_matter(PlannerInfo *root)
 {
 	return reads_ordered_query(root->parse, root);
+}
+
+static double
+physical_correlation(PlannerInfo *root, Node *expr)
+{
+	VariableStatData variable;
+	AttStatsSlot slot;
+	double correlation = 0;
+
+	examine_variable(root, expr, 0, &variable);
+	if (HeapTupleIsValid(variable.statsTuple) &&
+		get_attstatsslot(&slot, variable.statsTuple, STATISTIC_KIND_CORRELATION,
+						 InvalidOid, ATTSTATSSLOT_NUMBERS))
+	{
+		correlation = slot.numbers[0];
+		free_attstatsslot(&slot);
+	}
+	ReleaseVariableStats(variable);
+	return correlation;
+}
+
+/*
+ * Does the result go in the order of these keys, and the table lie that way
+ * already?  Then the server's sort has far less to do than its cost says, while
+ * one above an exchange would get shuffled rows.
+ */
+bool
+stored_in_result_order(PlannerInfo *root, List *keys)
+{
+	List *order = root->parse->sortClause;
+
+	return keys != NIL && order != NIL &&
+		   equal(linitial(keys), linitial(order)) &&
+		   physical_correlation(
+			   root, get_sortgroupclause_expr(linitial(keys),
+											  root->processed_tlist)) > 0.99 &&
+		   !(root->parse->hasDistinctOn && output_order_is_ignored(root));
 }

@@ -62,5 +62,6 @@ extern void jit_note_exchange(const Path *exchange, Plan *input);
 extern List *query_aggregates(PlannerInfo *root);
 extern bool input_order_may_matter(PlannerInfo *root);
 extern bool output_order_is_ignored(PlannerInfo *root);
+extern bool stored_in_result_order(PlannerInfo *root, List *keys);
 
 #endif
