@@ -17,14 +17,14 @@ CREATE FUNCTION any_number() RETURNS text LANGUAGE sql
 	RETURN pick('small', 'pairs', 'big', 'amount', 'wild', 'amount * small', 'id % 5');
 
 CREATE FUNCTION any_keys() RETURNS text LANGUAGE sql
-	RETURN pick('skewed', any_column(), any_column(), 'id % 13', 'lower(word)',
+	RETURN pick('skewed', 'flag', any_column(), any_column(), any_column(), 'id % 13', 'lower(word)',
 				any_column() || ', ' || any_column());
 
 CREATE FUNCTION any_direction() RETURNS text LANGUAGE sql
 	RETURN pick('', '', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST');
 
 CREATE FUNCTION any_order() RETURNS text LANGUAGE sql
-	RETURN any_column() || any_direction() ||
+	RETURN pick(any_column(), any_column(), any_column(), 'repeat(code, 300)') || any_direction() ||
 		   pick('', ', ' || any_column() || any_direction());
 
 CREATE FUNCTION any_filter() RETURNS text LANGUAGE sql
@@ -73,7 +73,7 @@ CREATE FUNCTION any_sorted_aggregate() RETURNS text LANGUAGE sql
 		'mode() WITHIN GROUP (ORDER BY small)') || any_filter();
 
 CREATE FUNCTION any_input() RETURNS text LANGUAGE sql
-	RETURN pick('mixed', 'mixed', 'mixed', 'mixed WHERE id % 3 > 0',
+	RETURN pick('mixed', 'mixed', 'mixed', 'mixed WHERE id % 3 > 0', 'mixed WHERE skewed = 7',
 				'mixed JOIN (SELECT id FROM mixed WHERE flag) f USING (id)',
 				'(SELECT * FROM mixed WHERE flag UNION ALL SELECT * FROM mixed WHERE NOT flag) u');
 

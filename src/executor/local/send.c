@@ -261,4 +261,7 @@ exchange_send(Exchange *exchange)
 	else
 		send_alone(&sender);
 	exchange->pending.disk_bytes += sender.bytes;
+
+	/* Groups that were formed for shrinking have been sent. */
+	exchange->batch.ngroups = 0;
 }
