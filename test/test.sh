@@ -68,6 +68,7 @@ make_sandbox
 start_cluster "fsync = off"
 drivers=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
 unprivileged mkdir output
+unprivileged ln -s ../expected output/expected
 
 for name in $(chosen test/sql/*.sql); do
 	tally compare "$drivers/regress/pg_regress" "$name" --encoding=UTF8 --no-locale
@@ -80,6 +81,7 @@ for name in $(chosen test/t/*.pl); do
 done
 
 find output -type d -name 't_*_data' -prune -exec rm -rf {} +
+rm output/expected
 cp "$sandbox/server.log" output
 cp -R output "$top/test/output"
 echo "$passed passed, $failed failed"
