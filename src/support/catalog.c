@@ -1,0 +1,264 @@
+/*
+ * catalog.c
+ *	  Access to the extension's own tables and functions.
+ *
+ * The tables are read and written as the server treats its catalogs: without
+ * SQL and without checks of rights.  So no role needs a privilege on them, and
+ * none can forge a row.  Callers check ownership.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "support/catalog.h"
+
+static Oid
+require_object(Oid object, const char *name)
+{
+	if (!OidIsValid(object))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("\"partexec.%s\" does not exist", name),
+			errhint("Check that the extension is installed in this database."));
+	return object;
+}
+
+Oid
+catalog_relation(const char *name)
+{
+	return require_object(
+		get_relname_relid(name, get_namespace_oid("partexec", false)), name);
+}
+
+/* Only a superuser can make a C function, so the result is really ours. */
+Oid
+catalog_function(const char *name)
+{
+	Oid schema = get_namespace_oid("partexec", false);
+	CatCList *candidates =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid function = InvalidOid;
+
+	for (int i = 0; i < candidates->n_members; i++)
+	{
+		Form_pg_proc proc =
+			(Form_pg_proc) GETSTRUCT(&candidates->members[i]->tuple);
+
+		if (proc->pronamespace == schema && proc->prolang == ClanguageId)
+			function = proc->oid;
+	}
+	ReleaseSysCacheList(candidates);
+	return require_object(function, name);
+}
+
+/*
+ * Scan the rows whose first nkeys index columns equal the keys, in the order of
+ * the index.  Without a snapshot, the scan sees all that is committed now, at
+ * any isolation level.
+ */
+CatalogScan *
+catalog_scan(const char *table, const char *index, int nkeys, const Datum *keys,
+			 Snapshot snapshot)
+{
+	CatalogScan *scan = palloc0(sizeof(CatalogScan));
+	ScanKeyData conditions[INDEX_MAX_KEYS];
+	Relation indexrel;
+
+	scan->table = table_open(catalog_relation(table), AccessShareLock);
+	scan->snapshot =
+		RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
+
+	indexrel = index_open(catalog_relation(index), AccessShareLock);
+	for (int i = 0; i < nkeys; i++)
+	{
+		Oid type = indexrel->rd_opcintype[i];
+		Oid equal = get_opfamily_member(indexrel->rd_opfamily[i], type, type,
+										BTEqualStrategyNumber);
+
+		ScanKeyInit(&conditions[i], indexrel->rd_index->indkey.values[i],
+					BTEqualStrategyNumber, get_opcode(equal), keys[i]);
+	}
+	scan->scan = systable_beginscan(scan->table, RelationGetRelid(indexrel),
+									true, scan->snapshot, nkeys, conditions);
+	index_close(indexrel, AccessShareLock);
+	return scan;
+}
+
+bool
+catalog_next(CatalogScan *scan)
+{
+	TupleDesc descriptor = RelationGetDescr(scan->table);
+
+	scan->tuple = systable_getnext(scan->scan);
+	if (scan->tuple == NULL)
+		return false;
+
+	heap_deform_tuple(scan->tuple, descriptor, scan->row.values,
+					  scan->row.present);
+	for (int i = 0; i < descriptor->natts; i++)
+		scan->row.present[i] = !scan->row.present[i];
+	return true;
+}
+
+static void
+invert(const CatalogRow *row, bool *nulls)
+{
+	for (int i = 0; i < CATALOG_MAX_COLUMNS; i++)
+		nulls[i] = !row->present[i];
+}
+
+HeapTuple
+row_to_tuple(const CatalogRow *row, TupleDesc descriptor)
+{
+	bool nulls[CATALOG_MAX_COLUMNS];
+
+	invert(row, nulls);
+	return heap_form_tuple(descriptor, unconstify(Datum *, &row->values[0]),
+						   nulls);
+}
+
+/* Add the row to the result of a function that has called InitMaterializedSRF.
+ */
+void
+row_return(const CatalogRow *row, FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	bool nulls[CATALOG_MAX_COLUMNS];
+
+	invert(row, nulls);
+	tuplestore_putvalues(result->setResult, result->setDesc,
+						 unconstify(Datum *, &row->values[0]), nulls);
+}
+
+/* Store the changes that the caller has made to scan->row. */
+void
+catalog_update(CatalogScan *scan)
+{
+	Relation table =
+		table_open(RelationGetRelid(scan->table), RowExclusiveLock);
+
+	CatalogTupleUpdate(table, &scan->tuple->t_self,
+					   row_to_tuple(&scan->row, RelationGetDescr(table)));
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+}
+
+void
+catalog_delete(CatalogScan *scan)
+{
+	Relation table =
+		table_open(RelationGetRelid(scan->table), RowExclusiveLock);
+
+	CatalogTupleDelete(table, &scan->tuple->t_self);
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+}
+
+void
+catalog_end(CatalogScan *scan)
+{
+	systable_endscan(scan->scan);
+	UnregisterSnapshot(scan->snapshot);
+	table_close(scan->table, AccessShareLock);
+	pfree(scan);
+}
+
+void
+catalog_insert(const char *table, const CatalogRow *row)
+{
+	Relation rel = table_open(catalog_relation(table), RowExclusiveLock);
+	HeapTuple tuple = row_to_tuple(row, RelationGetDescr(rel));
+
+	CatalogTupleInsert(rel, tuple);
+	heap_freetuple(tuple);
+	table_close(rel, NoLock);
+	CommandCounterIncrement();
+}
+
+int64
+catalog_delete_all(const char *table, const char *index, int nkeys,
+				   const Datum *keys)
+{
+	CatalogScan *scan = catalog_scan(table, index, nkeys, keys, NULL);
+	int64 deleted = 0;
+
+	for (; catalog_next(scan); deleted++)
+		catalog_delete(scan);
+	catalog_end(scan);
+	return deleted;
+}
+
+void
+row_set(CatalogRow *row, int column, Datum value)
+{
+	row->values[column] = value;
+	row->present[column] = true;
+}
+
+/* Zero becomes NULL, as NULL reads back as zero. */
+void
+row_set_unless_zero(CatalogRow *row, int column, Datum value)
+{
+	row->values[column] = value;
+	row->present[column] = value != (Datum) 0;
+}
+
+void
+row_set_text(CatalogRow *row, int column, const char *value)
+{
+	row_set_unless_zero(row, column,
+						value ? CStringGetTextDatum(value) : (Datum) 0);
+}
+
+/* Store a list of C strings as text[]. */
+void
+row_set_texts(CatalogRow *row, int column, List *values)
+{
+	Datum *elements = palloc(list_length(values) * sizeof(Datum));
+	ListCell *lc;
+
+	foreach(lc, values)
+		elements[foreach_current_index(lc)] = CStringGetTextDatum(lfirst(lc));
+	row_set(row, column,
+			PointerGetDatum(construct_array(elements, list_length(values),
+											TEXTOID, -1, false, TYPALIGN_INT)));
+}
+
+char *
+row_text(const CatalogRow *row, int column)
+{
+	return row->present[column] ? TextDatumGetCString(row->values[column])
+								: NULL;
+}
+
+List *
+row_texts(const CatalogRow *row, int column)
+{
+	List *values = NIL;
+	Datum *elements;
+	int count;
+
+	if (!row->present[column])
+		return NIL;
+
+	deconstruct_array(DatumGetArrayTypeP(row->values[column]), TEXTOID, -1,
+					  false, TYPALIGN_INT, &elements, NULL, &count);
+	for (int i = 0; i < count; i++)
+		values = lappend(values, TextDatumGetCString(elements[i]));
+	return values;
+}

@@ -1,0 +1,236 @@
+/*
+ * sql.c
+ *	  Running the SQL that partexec builds, with the current user's rights.
+ *
+ * A query is analyzed from text and may then be given more conditions as
+ * expression trees, so values never pass through SQL text.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "executor/spi.h"
+#include "parser/analyze.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "support/sql.h"
+
+typedef struct HandlerReceiver
+{
+	DestReceiver receiver;
+	RowHandler handler;
+	void *arg;
+	MemoryContext context;
+} HandlerReceiver;
+
+/* An error context callback: positions are in this text, not in the client's.
+ */
+void
+sql_error_position(void *text)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(text);
+	}
+}
+
+static List *
+analyze_all(const char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, sql_error_position,
+									 unconstify(char *, text)};
+	List *statements = NIL;
+	ListCell *lc;
+
+	error_context_stack = &callback;
+	foreach(lc, pg_parse_query(text))
+	{
+		Sql *sql = palloc(sizeof(Sql));
+
+		sql->text = text;
+		sql->query = parse_analyze_fixedparams(lfirst(lc), text, NULL, 0, NULL);
+		statements = lappend(statements, sql);
+	}
+	error_context_stack = callback.previous;
+	return statements;
+}
+
+Sql *
+sql_analyze(const char *text)
+{
+	return linitial(analyze_all(text));
+}
+
+/* Analyze a user's text, which must hold only queries that change nothing. */
+List *
+sql_analyze_queries(const char *text, const char *what)
+{
+	List *queries = analyze_all(text);
+	ListCell *lc;
+
+	foreach(lc, queries)
+	{
+		Sql *sql = lfirst(lc);
+
+		if (sql->query->commandType != CMD_SELECT ||
+			sql->query->hasModifyingCTE)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s must be a query that only reads", what));
+	}
+	if (queries == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must not be empty", what));
+	return queries;
+}
+
+static bool
+receive_row(TupleTableSlot *row, DestReceiver *receiver)
+{
+	HandlerReceiver *self = (HandlerReceiver *) receiver;
+	MemoryContext old;
+	bool more;
+
+	slot_getallattrs(row);
+	old = MemoryContextSwitchTo(self->context);
+	more = self->handler(row, self->arg);
+	MemoryContextSwitchTo(old);
+	return more;
+}
+
+/*
+ * Run a query under the active snapshot, in parallel if the planner likes, and
+ * return its row count.  The handler may be NULL.
+ */
+uint64
+sql_run(Sql *sql, RowHandler handler, void *arg)
+{
+	HandlerReceiver dest = {*None_Receiver, handler, arg, CurrentMemoryContext};
+	uint64 rows = 0;
+	ListCell *lc;
+
+	if (handler != NULL)
+		dest.receiver.receiveSlot = receive_row;
+
+	foreach(lc, QueryRewrite(sql->query))
+	{
+		PlannedStmt *plan =
+			pg_plan_query(lfirst(lc), sql->text, CURSOR_OPT_PARALLEL_OK, NULL);
+		QueryDesc *desc =
+			CreateQueryDesc(plan, sql->text, GetActiveSnapshot(),
+							InvalidSnapshot, &dest.receiver, NULL, NULL, 0);
+
+		ExecutorStart(desc, 0);
+		ExecutorRun(desc, ForwardScanDirection, 0, true);
+		if (plan->canSetTag)
+			rows = desc->estate->es_processed;
+		ExecutorFinish(desc);
+		ExecutorEnd(desc);
+		FreeQueryDesc(desc);
+	}
+	return rows;
+}
+
+/* Run statements of any kind.  Names and values must be quoted already. */
+void
+sql_command(const char *format, ...)
+{
+	StringInfoData text;
+	MemoryContext context = CurrentMemoryContext;
+	int needed;
+
+	initStringInfo(&text);
+	do
+	{
+		va_list args;
+
+		va_start(args, format);
+		needed = appendStringInfoVA(&text, format, args);
+		va_end(args);
+		enlargeStringInfo(&text, needed);
+	} while (needed > 0);
+
+	SPI_connect();
+	if (SPI_execute(text.data, false, 0) < 0)
+		elog(ERROR, "could not execute \"%s\"", text.data);
+	SPI_finish();
+	MemoryContextSwitchTo(context);
+	pfree(text.data);
+}
+
+/*
+ * Call the action, and return NULL.  If it fails, undo it and return the error,
+ * which is allocated in the caller's memory context.
+ */
+ErrorData *
+try_in_subtransaction(void (*action)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		action(arg);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+char *
+relation_sql_name(Oid relid)
+{
+	return quote_qualified_identifier(
+		get_namespace_name_or_temp(get_rel_namespace(relid)),
+		get_rel_name(relid));
+}
+
+/* Change a setting until settings_pop() ends the current nesting level. */
+void
+setting_push(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+/*
+ * Begin a nesting level in which values are written so that they read back
+ * exactly under any settings.
+ */
+int
+portable_settings_push(void)
+{
+	int nestlevel = NewGUCNestLevel();
+
+	setting_push("DateStyle", "ISO");
+	setting_push("IntervalStyle", "postgres");
+	setting_push("extra_float_digits", "3");
+	return nestlevel;
+}
+
+void
+settings_pop(int nestlevel)
+{
+	AtEOXact_GUC(true, nestlevel);
+}
