@@ -1,0 +1,193 @@
+/*
+ * bounds.c
+ *	  Between packages and native partitions.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "partitioning/partbounds.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "partitioning/predicate.h"
+#include "support/arguments.h"
+
+typedef struct Substitution
+{
+	Oid parent;
+	const Operands *operands;
+} Substitution;
+
+static Node *
+substitute_operands(Node *node, Substitution *context)
+{
+	Var *var = (Var *) node;
+	char *name;
+	Node *operand;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, substitute_operands, context);
+
+	name = get_attname(context->parent, var->varattno, false);
+	operand = (Node *) operand_named(context->operands, name);
+	if (operand != NULL && exprType(operand) != var->vartype)
+		operand = context->operands->guarded
+					  ? NULL
+					  : coerce_to_target_type(
+							NULL, operand, exprType(operand), var->vartype, -1,
+							COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	if (operand == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("in_package needs the key \"%s\", of type %s", name,
+					   format_type_be(var->vartype)));
+	return operand;
+}
+
+/* The conditions that a partition's own bound puts on its parent's rows. */
+static List *
+bound_conditions(Oid parent, Oid partition, const Operands *operands)
+{
+	Substitution context = {parent, operands};
+	Relation rel = relation_open(parent, AccessShareLock);
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(partition));
+	bool isnull;
+	Datum bound =
+		SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull);
+	List *conditions =
+		get_qual_from_partbound(rel, stringToNode(TextDatumGetCString(bound)));
+
+	if (operands->guarded && RelationGetPartitionKey(rel)->partexprs != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"cannot evaluate the partition key of \"%s\" with another role's rights",
+				RelationGetRelationName(rel)));
+
+	ReleaseSysCache(tuple);
+	relation_close(rel, NoLock);
+	return (List *) substitute_operands((Node *) conditions, &context);
+}
+
+/* The condition that the rows of one partition of the source meet. */
+Expr *
+partition_predicate(Oid source, Oid partition, const Operands *operands)
+{
+	List *conditions = NIL;
+
+	while (partition != source)
+	{
+		Oid parent;
+
+		if (!get_rel_relispartition(partition))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the package's partition is no longer part of \"%s\"",
+					   get_rel_name(source)));
+		parent = get_partition_parent(partition, true);
+		conditions = list_concat(bound_conditions(parent, partition, operands),
+								 conditions);
+		partition = parent;
+	}
+	return make_ands_explicit(conditions);
+}
+
+static char *
+range_end_sql(List *keys, const NullableDatum *end, const char *open)
+{
+	char *sql = pstrdup(open);
+
+	if (end != NULL)
+		return tuple_sql(keys, end);
+	for (int i = 1; i < list_length(keys); i++)
+		sql = psprintf("%s, %s", sql, open);
+	return sql;
+}
+
+/*
+ * FOR VALUES of a partition that holds the term's keys: a hash, one range, or a
+ * list, which covers only the first key.  NULL if there is no such bound. Needs
+ * portable_settings_push().
+ */
+char *
+partition_bound_sql(const Cut *cut, const Term *term)
+{
+	StringInfoData list;
+	ListCell *lc;
+
+	if (term->modulus > 0)
+		return psprintf("FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
+						term->modulus, term->remainder);
+
+	initStringInfo(&list);
+	foreach(lc, term->spans)
+	{
+		Span *span = lfirst(lc);
+
+		if (span->kind == SPAN_RANGE && list_length(term->spans) == 1)
+			return psprintf("FOR VALUES FROM (%s) TO (%s)",
+							range_end_sql(cut->keys, span->low, "MINVALUE"),
+							range_end_sql(cut->keys, span->high, "MAXVALUE"));
+		if (span->kind != SPAN_VALUE)
+			return NULL;
+		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
+						 tuple_sql(list_make1(linitial(cut->keys)), span->low));
+	}
+	return list.len > 0 ? psprintf("FOR VALUES IN (%s)", list.data) : NULL;
+}
+
+/* A free name for a partition: its parent's, then a label without punctuation.
+ */
+char *
+partition_name(Oid parent, const char *label)
+{
+	char *suffix = loose_spelling(label);
+	char *name;
+
+	for (char *c = suffix; *c != '\0'; c++)
+	{
+		if (!IS_HIGHBIT_SET(*c) && !isalnum((unsigned char) *c))
+			*c = '_';
+	}
+
+	name = makeObjectName(get_rel_name(parent), suffix, NULL);
+	for (int n = 2;
+		 OidIsValid(get_relname_relid(name, get_rel_namespace(parent))); n++)
+		name = makeObjectName(get_rel_name(parent), suffix, psprintf("%d", n));
+	return name;
+}
+
+/* The remainder of the native hash partition that would hold the value. */
+PG_FUNCTION_INFO_V1(partexec_hash_remainder);
+Datum
+partexec_hash_remainder(PG_FUNCTION_ARGS)
+{
+	Key *key = fcinfo->flinfo->fn_extra;
+
+	if (key == NULL)
+	{
+		Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 0));
+
+		key = MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Key));
+		key->type = lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+		key->collation = PG_GET_COLLATION();
+		if (!OidIsValid(key->type->hash_extended_proc))
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("type %s has no hash function", format_type_be(type)));
+		fcinfo->flinfo->fn_extra = key;
+	}
+
+	if (PG_ARGISNULL(1) || PG_GETARG_INT32(1) < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("modulus must be at least 1"));
+	PG_RETURN_INT32(key_hash(key, fcinfo->args[0], PG_GETARG_INT32(1)));
+}

@@ -1,0 +1,76 @@
+/*
+ * definition.h
+ *	  Partitionings: how a source is to be cut into packages.
+ */
+#ifndef PARTEXEC_DEFINITION_H
+#define PARTEXEC_DEFINITION_H
+
+#include "partitioning/key.h"
+
+#define MAX_CUTS 2
+#define MAX_PACKAGES 1000000
+
+typedef enum Method
+{
+	METHOD_VALUE,
+	METHOD_RANGE,
+	METHOD_ROWS,
+	METHOD_HASH,
+	METHOD_PARTITION,
+	METHOD_QUERY,
+	METHOD_LIST
+} Method;
+
+extern const char *const method_names[];
+
+/* What one constructor says.  Values are portable text; NULL is "not given". */
+typedef struct Cut
+{
+	Method method;
+	List *attnums;
+	char *step; /* by_range */
+	char *start;
+	char *stop;
+	char *time_zone;
+	int64 size;	  /* by_rows: rows; by_hash: packages */
+	bool roughly; /* by_rows: a sample of pages will do */
+	char *sql;	  /* by_query */
+	char *search_path;
+	char *list; /* by_list: the partitioning that has the entries */
+
+	List *keys; /* set by partitioning_open() */
+} Cut;
+
+typedef struct Partitioning
+{
+	char *name;		/* if it is registered */
+	bool reference; /* only the name is known so far */
+	Oid source;
+	int ncuts; /* none for whole(), two for subdivide() */
+	Cut cuts[MAX_CUTS];
+
+	int workers; /* registered defaults for runs, or zero */
+	int64 max_rows;
+
+	List *keys; /* of all cuts, each once; set by partitioning_open() */
+} Partitioning;
+
+/* definition.c */
+extern Partitioning *partitioning_from_datum(Datum datum);
+extern Datum partitioning_to_datum(const Partitioning *partitioning);
+extern Partitioning *partitioning_of_cut(Oid source, const Cut *cut);
+
+/* source.c */
+extern void source_lock(Oid source);
+extern void partitioning_open(Partitioning *partitioning);
+extern List *leaf_partitions(Oid source);
+extern Oid view_base_relation(Oid view, List **attnums);
+extern double source_pages(Oid source);
+extern double source_rows(Oid source);
+extern double column_variety(Oid source, AttrNumber attnum);
+
+/* registered.c */
+extern Partitioning *partitioning_argument(FunctionCallInfo fcinfo, int n);
+extern List *list_entries(const Cut *cut);
+
+#endif

@@ -1,0 +1,433 @@
+/*
+ * divide.c
+ *	  Working out the packages of a partitioning.
+ *
+ * Each cut takes at most one pass over the source, however many packages there
+ * are, and less where an index or a sample will do.  The passes are ordinary
+ * queries of the current user, so rights and row security apply.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "partitioning/cutter.h"
+#include "partitioning/divide.h"
+
+/* Up to this many values, the executor groups them faster than we route rows.
+ */
+#define FEW_VALUES 20000
+
+/* Rows read in key order before skipping to the next range. */
+#define SKIP_BATCH 1000
+
+/* by_rows looks at about this many rows of each package. */
+#define SAMPLE_PER_PACKAGE 2000
+
+typedef struct Pass
+{
+	const Partitioning *partitioning;
+	Oid relid;
+	List *filters;
+	Cutter *main;
+	Pattern *sub; /* set in the pass for the second cut */
+	bool grouped; /* rows end with a count */
+	int64 excess; /* groups that came after the limit of packages */
+	char *uncovered;
+	bool uncovered_also;
+
+	int64 rows;			 /* of the current query */
+	NullableDatum *last; /* its key number SKIP_BATCH */
+} Pass;
+
+static int
+pass_cuts(const Pass *pass)
+{
+	return pass->sub ? 2 : 1;
+}
+
+static char *
+describe_key(List *keys, const NullableDatum *key)
+{
+	return term_sql(
+		keys, term_of_span(span_make(SPAN_VALUE,
+									 unconstify(NullableDatum *, key), NULL)));
+}
+
+static bool
+take_row(TupleTableSlot *row, void *arg)
+{
+	Pass *pass = arg;
+	int width = row->tts_nvalid - (pass->grouped ? 1 : 0);
+	int64 rows = pass->grouped ? DatumGetInt64(row->tts_values[width]) : 1;
+	NullableDatum values[MAX_CUTS * INDEX_MAX_KEYS];
+	NullableDatum *key = values;
+	Cutter *cutter = pass->main;
+
+	tuple_from_row(values, row, width);
+	if (pass->sub != NULL)
+	{
+		Piece *piece = router_find(pass->main->router, key);
+
+		if (piece == NULL)
+			return true;
+		key += routing_width(pass->main->pattern->cut);
+		cutter = piece->sub;
+	}
+
+	/* Read on, so that the error can give the whole count. */
+	if (cutter->pattern->cut->method == METHOD_VALUE &&
+		cutter->pattern->pieces == MAX_PACKAGES)
+		pass->excess += router_find(cutter->router, key) == NULL;
+	else if (cutter_add(cutter, key, rows) == NULL && pass->uncovered == NULL &&
+			 cutter->pattern->cut->method != METHOD_PARTITION)
+		pass->uncovered = describe_key(cutter->pattern->cut->keys, key);
+
+	if (++pass->rows == SKIP_BATCH && pass->sub == NULL &&
+		cutter->pattern->cut->method != METHOD_PARTITION)
+		pass->last = tuple_copy(cutter->pattern->cut->keys, key);
+	return true;
+}
+
+/* Read the keys.  "tail" follows the relation's name; "term" is on the first
+ * cut. */
+static void
+scan(Pass *pass, bool grouped, const char *tail, Term *term)
+{
+	const Cut *cuts = pass->partitioning->cuts;
+	char *columns = routing_columns(cuts, pass_cuts(pass));
+	Sql *sql = sql_analyze(psprintf(
+		"SELECT %s%s FROM %s %s %s%s", columns,
+		grouped ? ", pg_catalog.count(*)" : "", relation_sql_name(pass->relid),
+		tail, grouped ? "GROUP BY " : "", grouped ? columns : ""));
+	Filter restriction = {cuts[0].keys, term};
+
+	sql_add_filters(sql, pass->filters);
+	if (term != NULL)
+		sql_add_filters(sql, list_make1(&restriction));
+
+	pass->grouped = grouped;
+	pass->rows = 0;
+	pass->last = NULL;
+	sql_run(sql, take_row, pass);
+	if (pass->excess > 0)
+		too_many_packages(psprintf(INT64_FORMAT, MAX_PACKAGES + pass->excess));
+}
+
+static bool
+worth_grouping(const Partitioning *partitioning, const Cut *cut)
+{
+	double values;
+
+	if (cut->method == METHOD_VALUE || cut->method == METHOD_PARTITION)
+		return true;
+	values = column_variety(partitioning->source, linitial_int(cut->attnums));
+	return values > 0 && values <= FEW_VALUES;
+}
+
+static void
+scan_all(Pass *pass)
+{
+	const Cut *cuts = pass->partitioning->cuts;
+
+	scan(pass,
+		 worth_grouping(pass->partitioning, &cuts[0]) &&
+			 worth_grouping(pass->partitioning, &cuts[pass_cuts(pass) - 1]),
+		 "", NULL);
+}
+
+/* For scans that leave rows out: is there one with a NULL key? */
+static void
+scan_for_null(Pass *pass)
+{
+	ListCell *lc;
+
+	foreach(lc, pass->partitioning->cuts[0].keys)
+	{
+		if (!((Key *) lfirst(lc))->not_null)
+		{
+			scan(pass, false, "LIMIT 1",
+				 term_of_span(span_make(SPAN_NULLS, NULL, NULL)));
+			return;
+		}
+	}
+}
+
+/* Walk an index, and skip the rest of each range that has many rows. */
+static void
+scan_skipping(Pass *pass)
+{
+	Term *rest = term_of_span(span_make(SPAN_RANGE, NULL, NULL));
+	Span *from = linitial(rest->spans);
+
+	scan_for_null(pass);
+	for (;;)
+	{
+		Span *span;
+
+		scan(pass, false, "ORDER BY 1 LIMIT " CppAsString2(SKIP_BATCH), rest);
+		if (pass->last == NULL)
+			return;
+
+		span = router_find_span(pass->main->router, pass->last);
+		if (span == NULL || span->kind != SPAN_RANGE)
+			break;
+		if (span->high == NULL)
+			return;
+		from->low = span->high;
+	}
+
+	from->low = pass->last;
+	scan(pass, worth_grouping(pass->partitioning, &pass->partitioning->cuts[0]),
+		 "", rest);
+}
+
+static char *
+order_clause(const Pass *pass)
+{
+	return psprintf(
+		"ORDER BY %s",
+		routing_columns(&pass->partitioning->cuts[pass_cuts(pass) - 1], 1));
+}
+
+/* by_rows with large packages.  Returns false if a sample does not serve. */
+static bool
+scan_sample(Pass *pass)
+{
+	Pattern *pattern = pass->main->pattern;
+	int64 stride = pattern->size / SAMPLE_PER_PACKAGE;
+	ListCell *lc;
+
+	if (stride < 20 || source_pages(pass->relid) < 0 ||
+		source_rows(pass->relid) < pattern->size)
+		return false;
+
+	pattern->size = SAMPLE_PER_PACKAGE;
+	scan(pass, false,
+		 psprintf("TABLESAMPLE pg_catalog.%s (%.9g) REPEATABLE (0) %s",
+				  pattern->cut->roughly ? "system" : "bernoulli",
+				  100.0 * SAMPLE_PER_PACKAGE / pattern->cut->size,
+				  order_clause(pass)),
+		 NULL);
+	pattern->size = pattern->cut->size;
+	if (pass->main->filling == NULL)
+		return false;
+
+	foreach(lc, pass->main->pieces)
+		((Piece *) lfirst(lc))->package.rows *= stride;
+	scan_for_null(pass);
+	return true;
+}
+
+static void
+scan_source(Pass *pass)
+{
+	const Cut *cut = &pass->partitioning->cuts[pass_cuts(pass) - 1];
+	bool all_rows = pass->filters != NIL || pass->sub != NULL;
+
+	if (cut->method == METHOD_ROWS)
+	{
+		if (all_rows || !scan_sample(pass))
+			scan(pass, false, order_clause(pass), NULL);
+	}
+	else if (cut->method == METHOD_HASH || cut->method == METHOD_PARTITION)
+	{
+		if (pass->filters != NIL)
+			scan_all(pass);
+	}
+	else if (!all_rows && cut->method != METHOD_VALUE &&
+			 column_is_indexed(pass->relid, linitial_int(cut->attnums)))
+		scan_skipping(pass);
+	else
+		scan_all(pass);
+}
+
+/* The pass for one cut, over the source and then over the other relation. */
+static void
+cut_relations(Pass *pass, Oid also, List *cutters)
+{
+	char *uncovered;
+	ListCell *lc;
+
+	pass->relid = pass->partitioning->source;
+	scan_source(pass);
+	foreach(lc, cutters)
+		cutter_end_order(lfirst(lc));
+
+	if (!OidIsValid(also))
+		return;
+	uncovered = pass->uncovered;
+	pass->relid = also;
+	scan_all(pass);
+	pass->uncovered_also |= pass->uncovered != NULL;
+	pass->uncovered = uncovered;
+}
+
+static Package *
+combine(Package *main, const Package *sub)
+{
+	Package *package = package_of_term(main->terms[0]);
+
+	package->terms[1] = sub->terms[0];
+	package->name = psprintf("%s/%s", main->name, sub->name);
+	package->description =
+		main->description ? main->description : sub->description;
+	package->level = Max(main->level, sub->level);
+	package->rows = sub->rows;
+	return package;
+}
+
+static List *
+subdivide(Pass *pass, Oid also, List *pieces)
+{
+	const Cut *cut = &pass->partitioning->cuts[1];
+	int nestlevel = cut_settings_push(cut);
+	List *cutters = NIL;
+	List *packages = NIL;
+	int64 count;
+	ListCell *lc;
+	ListCell *sub;
+
+	pass->sub = pattern_create(cut, pass->partitioning->source);
+	count = (int64) list_length(pieces) * list_length(pass->sub->seeds);
+	if (count > MAX_PACKAGES)
+		too_many_packages(psprintf(INT64_FORMAT, count));
+
+	foreach(lc, pieces)
+	{
+		((Piece *) lfirst(lc))->sub = cutter_create(pass->sub);
+		cutters = lappend(cutters, ((Piece *) lfirst(lc))->sub);
+	}
+	cut_relations(pass, also, cutters);
+
+	foreach(lc, pieces)
+	{
+		foreach(sub, cutter_finish(((Piece *) lfirst(lc))->sub))
+			packages = lappend(packages, combine(lfirst(lc), lfirst(sub)));
+	}
+	settings_pop(nestlevel);
+	return packages;
+}
+
+static bool
+has_method(const Partitioning *partitioning, Method method)
+{
+	return partitioning->cuts[0].method == method ||
+		   partitioning->cuts[partitioning->ncuts - 1].method == method;
+}
+
+static List *
+find_packages(Pass *pass, Oid also)
+{
+	const Partitioning *partitioning = pass->partitioning;
+	bool keep_empty = pass->filters == NIL;
+	List *found;
+	List *packages = NIL;
+	ListCell *lc;
+
+	/* Another table's rows do not tell which of the source's partitions is
+	 * theirs. */
+	if (OidIsValid(also) && has_method(partitioning, METHOD_PARTITION))
+	{
+		if (partitioning->ncuts > 1)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"cannot replace part of a target by subdivided partitions"),
+				errhint("Use grain => 'main'."));
+		also = InvalidOid;
+		keep_empty = true;
+	}
+
+	pass->main = cutter_create(
+		pattern_create(&partitioning->cuts[0], partitioning->source));
+	cut_relations(pass, also, list_make1(pass->main));
+	found = cutter_finish(pass->main);
+	if (partitioning->ncuts > 1)
+		found = subdivide(pass, also, found);
+
+	foreach(lc, found)
+	{
+		Package *package = lfirst(lc);
+
+		if (package->rows > 0 || keep_empty)
+			packages = lappend(packages, package);
+		if (package->rows == 0 && OidIsValid(package->terms[0]->partition))
+			package->rows = (int64) source_rows(package->terms[0]->partition);
+	}
+	return packages;
+}
+
+/*
+ * The packages of an open partitioning, under the active snapshot.
+ *
+ * Only rows that pass the filters count, and with filters, empty packages are
+ * left out.  The keys of the relation "also", if it is valid, get packages too.
+ */
+Division *
+divide(const Partitioning *partitioning, List *filters, Oid also)
+{
+	Division *division = palloc0(sizeof(Division));
+	Pass pass = {.partitioning = partitioning, .filters = filters};
+	int nestlevel = cut_settings_push(&partitioning->cuts[0]);
+	ListCell *lc;
+
+	if (partitioning->ncuts > 0)
+		division->packages = find_packages(&pass, also);
+	else
+	{
+		division->packages = list_make1(package_of_term(NULL));
+		((Package *) linitial(division->packages))->name = "all";
+	}
+	division->uncovered = pass.uncovered;
+	division->uncovered_also = pass.uncovered_also;
+
+	foreach(lc, division->packages)
+	{
+		Package *package = lfirst(lc);
+
+		CHECK_FOR_INTERRUPTS();
+		package->id = foreach_current_index(lc) + 1;
+		package->selection = package_sql(partitioning, package);
+	}
+	settings_pop(nestlevel);
+	return division;
+}
+
+/* The last package, for the rows that the others leave out. */
+Package *
+division_others(const Partitioning *partitioning, List *packages)
+{
+	Package *others = package_of_others(partitioning, packages);
+	int nestlevel = cut_settings_push(&partitioning->cuts[0]);
+
+	others->selection = package_sql(partitioning, others);
+	settings_pop(nestlevel);
+	return others;
+}
+
+static bool
+take_key(TupleTableSlot *row, void *arg)
+{
+	Pass *pass = arg;
+	List *keys = pass->partitioning->keys;
+	int nestlevel = portable_settings_push();
+
+	pass->uncovered = describe_key(keys, tuple_convert(keys, row, 0));
+	settings_pop(nestlevel);
+	return false;
+}
+
+/* "key = value" of some row of the relation that the package holds, or NULL. */
+char *
+key_in_package(Oid relid, const Partitioning *partitioning,
+			   const Package *package)
+{
+	Pass pass = {.partitioning = partitioning};
+	Sql *sql =
+		sql_analyze(psprintf("SELECT %s FROM %s", keys_sql(partitioning->keys),
+							 relation_sql_name(relid)));
+
+	sql_add_package(sql, partitioning, package);
+	sql_run(sql, take_key, &pass);
+	return pass.uncovered;
+}

@@ -1,0 +1,20 @@
+/*
+ * grid.h
+ *	  The equal steps of by_range.
+ */
+#ifndef PARTEXEC_GRID_H
+#define PARTEXEC_GRID_H
+
+#include "partitioning/package.h"
+
+typedef struct Grid Grid;
+
+extern Grid *grid_create(const Cut *cut);
+extern bool grid_includes(const Grid *grid, const NullableDatum *key);
+extern Span *grid_span_of(const Grid *grid, const NullableDatum *key);
+extern List *grid_spans(const Grid *grid);
+extern int cut_settings_push(const Cut *cut);
+
+extern void too_many_packages(const char *count) pg_attribute_noreturn();
+
+#endif

@@ -1,0 +1,438 @@
+/*
+ * key.c
+ *	  Key columns, and tuples of their values.
+ *
+ * Keys are compared by their type's default btree operator class, in the
+ * column's collation.  NULL equals NULL and comes last.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/relation.h"
+#include "catalog/objectaddress.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_attribute.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "partitioning/key.h"
+#include "support/arguments.h"
+
+/* The one column whose name differs only in case and spaces, if there is one.
+ */
+static AttrNumber
+column_spelled_loosely(Oid relid, const char *spelling)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	char *wanted = loose_spelling(spelling);
+	AttrNumber found = InvalidAttrNumber;
+	int matches = 0;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), i);
+
+		if (!column->attisdropped &&
+			strcmp(loose_spelling(NameStr(column->attname)), wanted) == 0)
+		{
+			found = column->attnum;
+			matches++;
+		}
+	}
+	relation_close(rel, NoLock);
+	return matches == 1 ? found : InvalidAttrNumber;
+}
+
+/* The columns of a list of SQL names, or NIL if the text is no such list. */
+static List *
+columns_spelled_as_sql(Oid relid, const char *spelling)
+{
+	List *names;
+	List *attnums = NIL;
+	ListCell *lc;
+
+	if (!SplitIdentifierString(pstrdup(spelling), ',', &names))
+		return NIL;
+	foreach(lc, names)
+	{
+		AttrNumber attnum = get_attnum(relid, lfirst(lc));
+
+		if (attnum <= 0)
+			return NIL;
+		attnums = lappend_int(attnums, attnum);
+	}
+	return attnums;
+}
+
+/* The numbers of the columns that a user names, as in SQL or as stored. */
+List *
+columns_named(Oid relid, const char *spelling)
+{
+	List *attnums = columns_spelled_as_sql(relid, spelling);
+	AttrNumber stored = get_attnum(relid, spelling);
+
+	if (stored > 0 && attnums != NIL && linitial_int(attnums) != stored)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				errmsg("column name \"%s\" is ambiguous", spelling),
+				errhint("Write %s or %s.", quote_identifier(spelling),
+						quote_identifier(
+							get_attname(relid, linitial_int(attnums), false))));
+	if (attnums != NIL)
+		return attnums;
+
+	if (stored <= 0)
+		stored = column_spelled_loosely(relid, spelling);
+	if (stored <= 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of relation \"%s\" does not exist",
+					   spelling, get_rel_name(relid)));
+	return list_make1_int(stored);
+}
+
+static List *
+primary_index_columns(Oid relid, bool deferrable_too)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *attnums = NIL;
+	ListCell *lc;
+
+	foreach(lc, RelationGetIndexList(rel))
+	{
+		HeapTuple tuple =
+			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(lc)));
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+		for (int i = 0;
+			 index->indisprimary && (deferrable_too || index->indimmediate) &&
+			 i < index->indnkeyatts;
+			 i++)
+			attnums = lappend_int(attnums, index->indkey.values[i]);
+		ReleaseSysCache(tuple);
+	}
+	relation_close(rel, NoLock);
+	return attnums;
+}
+
+List *
+primary_key_columns(Oid relid)
+{
+	return primary_index_columns(relid, true);
+}
+
+/* The primary key, if it is unique at all times. */
+List *
+unique_key_columns(Oid relid)
+{
+	return primary_index_columns(relid, false);
+}
+
+/* Does a btree index on all rows begin with the column? */
+bool
+column_is_indexed(Oid relid, AttrNumber attnum)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	bool indexed = false;
+	ListCell *lc;
+
+	foreach(lc, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		indexed |=
+			index->rd_rel->relam == BTREE_AM_OID &&
+			index->rd_index->indisvalid &&
+			index->rd_index->indkey.values[0] == attnum &&
+			index->rd_indcollation[0] == attnumCollationId(rel, attnum) &&
+			RelationGetIndexPredicate(index) == NIL;
+		index_close(index, AccessShareLock);
+	}
+	relation_close(rel, NoLock);
+	return indexed;
+}
+
+bool
+column_exists(Oid relid, AttrNumber attnum)
+{
+	HeapTuple tuple = attnum > 0 ? SearchSysCacheAttNum(relid, attnum) : NULL;
+
+	if (tuple != NULL)
+		ReleaseSysCache(tuple);
+	return tuple != NULL;
+}
+
+bool
+column_is_readable(Oid relid, AttrNumber attnum)
+{
+	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(relid, attnum, GetUserId(), ACL_SELECT) ==
+			   ACLCHECK_OK;
+}
+
+static Key *
+key_open(Relation rel, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	Key *key = palloc0(sizeof(Key));
+	Oid function;
+	bool is_varlena;
+
+	key->name = pstrdup(NameStr(column->attname));
+	key->attnum = attnum;
+	key->declared_type = column->atttypid;
+	key->collation = column->attcollation;
+	key->type = lookup_type_cache(getBaseType(column->atttypid),
+								  TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR |
+									  TYPECACHE_EQ_OPR |
+									  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+
+	/* Foreign tables and children by inheritance need not obey NOT NULL. */
+	key->not_null = column->attnotnull &&
+					(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+					 (rel->rd_rel->relkind == RELKIND_RELATION &&
+					  !rel->rd_rel->relhassubclass));
+
+	getTypeInputInfo(key->type->type_id, &function, &key->ioparam);
+	fmgr_info(function, &key->input);
+	getTypeOutputInfo(key->type->type_id, &function, &is_varlena);
+	fmgr_info(function, &key->output);
+
+	key->order.ssup_cxt = CurrentMemoryContext;
+	key->order.ssup_collation = key->collation;
+	if (OidIsValid(key->type->lt_opr))
+		PrepareSortSupportFromOrderingOp(key->type->lt_opr, &key->order);
+	return key;
+}
+
+/* Selections are put in after the server's own checks, so check rights here. */
+List *
+keys_open(Oid relid, List *attnums)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *keys = NIL;
+	ListCell *lc;
+
+	foreach(lc, attnums)
+	{
+		if (!column_is_readable(relid, lfirst_int(lc)))
+			aclcheck_error(ACLCHECK_NO_PRIV,
+						   get_relkind_objtype(rel->rd_rel->relkind),
+						   RelationGetRelationName(rel));
+		keys = lappend(keys, key_open(rel, lfirst_int(lc)));
+	}
+	relation_close(rel, NoLock);
+	return keys;
+}
+
+void
+keys_require_order(List *keys)
+{
+	ListCell *lc;
+
+	foreach(lc, keys)
+	{
+		Key *key = lfirst(lc);
+
+		if (!OidIsValid(key->type->lt_opr))
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg(
+					"column \"%s\" cannot be a key, as type %s has no ordering",
+					key->name, format_type_be(key->declared_type)));
+	}
+}
+
+Key *
+key_named(List *keys, const char *name)
+{
+	ListCell *lc;
+
+	foreach(lc, keys)
+	{
+		if (strcmp(((Key *) lfirst(lc))->name, name) == 0)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* The key that a user means, or NULL. */
+Key *
+key_spelled(Oid relid, List *keys, const char *spelling)
+{
+	List *attnums = columns_spelled_as_sql(relid, spelling);
+	AttrNumber attnum = attnums ? linitial_int(attnums)
+								: column_spelled_loosely(relid, spelling);
+
+	if (key_named(keys, spelling) != NULL)
+		return key_named(keys, spelling);
+	return attnum > 0 ? key_named(keys, get_attname(relid, attnum, false))
+					  : NULL;
+}
+
+/* The keys' quoted names, with commas. */
+char *
+keys_sql(List *keys)
+{
+	StringInfoData sql;
+	ListCell *lc;
+
+	initStringInfo(&sql);
+	foreach(lc, keys)
+		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
+						 quote_identifier(((Key *) lfirst(lc))->name));
+	return sql.data;
+}
+
+Datum
+key_from_text(Key *key, const char *text)
+{
+	return InputFunctionCall(&key->input, unconstify(char *, text),
+							 key->ioparam, -1);
+}
+
+/* Text that is to be read back needs portable_settings_push(). */
+char *
+key_to_text(Key *key, Datum value)
+{
+	return OutputFunctionCall(&key->output, value);
+}
+
+/* The remainder of the native hash partition that would hold the value. */
+int
+key_hash(Key *key, NullableDatum value, int modulus)
+{
+	uint64 hash;
+
+	if (value.isnull)
+		return 0;
+	hash = DatumGetUInt64(
+		FunctionCall2Coll(&key->type->hash_extended_proc_finfo, key->collation,
+						  value.value, UInt64GetDatum(HASH_PARTITION_SEED)));
+	return (int) (hash_combine64(0, hash) % modulus);
+}
+
+int
+tuple_compare(List *keys, const NullableDatum *a, const NullableDatum *b)
+{
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		Key *key = list_nth(keys, i);
+		int order = ApplySortComparator(a[i].value, a[i].isnull, b[i].value,
+										b[i].isnull, &key->order);
+
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+bool
+tuple_has_null(List *keys, const NullableDatum *tuple)
+{
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		if (tuple[i].isnull)
+			return true;
+	}
+	return false;
+}
+
+/* The copy depends on no TOAST table. */
+NullableDatum *
+tuple_copy(List *keys, const NullableDatum *tuple)
+{
+	NullableDatum *copy = palloc0(list_length(keys) * sizeof(NullableDatum));
+
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		TypeCacheEntry *type = ((Key *) list_nth(keys, i))->type;
+
+		copy[i].isnull = tuple[i].isnull;
+		if (tuple[i].isnull)
+			continue;
+		copy[i].value =
+			type->typlen == -1
+				? PointerGetDatum(PG_DETOAST_DATUM_COPY(tuple[i].value))
+				: datumCopy(tuple[i].value, type->typbyval, type->typlen);
+	}
+	return copy;
+}
+
+NullableDatum *
+tuple_of_one(Datum value)
+{
+	NullableDatum *tuple = palloc0(sizeof(NullableDatum));
+
+	tuple->value = value;
+	return tuple;
+}
+
+/* Read a tuple from a list of C strings and NULLs. */
+NullableDatum *
+tuple_from_texts(List *keys, List *texts)
+{
+	NullableDatum *tuple = palloc0(list_length(keys) * sizeof(NullableDatum));
+
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		tuple[i].isnull = list_nth(texts, i) == NULL;
+		if (!tuple[i].isnull)
+			tuple[i].value =
+				key_from_text(list_nth(keys, i), list_nth(texts, i));
+	}
+	return tuple;
+}
+
+/* Point the tuple at the first columns of a row. */
+void
+tuple_from_row(NullableDatum *tuple, TupleTableSlot *row, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		tuple[i].value = row->tts_values[i];
+		tuple[i].isnull = row->tts_isnull[i];
+	}
+}
+
+/*
+ * Copy columns of a user's query into a tuple.  Other types go through text,
+ * which refuses what a cast would round.  Needs portable_settings_push().
+ */
+NullableDatum *
+tuple_convert(List *keys, TupleTableSlot *row, int first)
+{
+	NullableDatum *tuple = palloc(list_length(keys) * sizeof(NullableDatum));
+	NullableDatum *copy;
+
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		Key *key = list_nth(keys, i);
+		Oid type = TupleDescAttr(row->tts_tupleDescriptor, first + i)->atttypid;
+		Oid output;
+		bool is_varlena;
+
+		tuple[i].value = row->tts_values[first + i];
+		tuple[i].isnull = row->tts_isnull[first + i];
+		if (tuple[i].isnull || type == key->type->type_id)
+			continue;
+
+		getTypeOutputInfo(type, &output, &is_varlena);
+		tuple[i].value =
+			type == BPCHAROID
+				? key_from_text(key, TextDatumGetCString(DirectFunctionCall1(
+										 rtrim1, tuple[i].value)))
+				: key_from_text(key,
+								OidOutputFunctionCall(output, tuple[i].value));
+	}
+	copy = tuple_copy(keys, tuple);
+	pfree(tuple);
+	return copy;
+}

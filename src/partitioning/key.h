@@ -1,0 +1,58 @@
+/*
+ * key.h
+ *	  Key columns, and tuples of their values.
+ *
+ * Keys travel as a List of Key.  A tuple is an array with one NullableDatum for
+ * each key of such a list.
+ */
+#ifndef PARTEXEC_KEY_H
+#define PARTEXEC_KEY_H
+
+#include "executor/tuptable.h"
+#include "fmgr.h"
+#include "nodes/pg_list.h"
+#include "utils/sortsupport.h"
+#include "utils/typcache.h"
+
+typedef struct Key
+{
+	char *name;
+	AttrNumber attnum;
+	bool not_null;
+	Oid declared_type; /* may be a domain */
+	Oid collation;
+	TypeCacheEntry *type; /* the base type, in which values are held */
+	SortSupportData order;
+	FmgrInfo input;
+	FmgrInfo output;
+	Oid ioparam;
+} Key;
+
+extern List *columns_named(Oid relid, const char *spelling);
+extern List *primary_key_columns(Oid relid);
+extern List *unique_key_columns(Oid relid);
+extern bool column_is_indexed(Oid relid, AttrNumber attnum);
+extern bool column_exists(Oid relid, AttrNumber attnum);
+extern bool column_is_readable(Oid relid, AttrNumber attnum);
+
+extern List *keys_open(Oid relid, List *attnums);
+extern void keys_require_order(List *keys);
+extern Key *key_named(List *keys, const char *name);
+extern Key *key_spelled(Oid relid, List *keys, const char *spelling);
+extern char *keys_sql(List *keys);
+
+extern Datum key_from_text(Key *key, const char *text);
+extern char *key_to_text(Key *key, Datum value);
+extern int key_hash(Key *key, NullableDatum value, int modulus);
+
+extern int tuple_compare(List *keys, const NullableDatum *a,
+						 const NullableDatum *b);
+extern bool tuple_has_null(List *keys, const NullableDatum *tuple);
+extern NullableDatum *tuple_copy(List *keys, const NullableDatum *tuple);
+extern NullableDatum *tuple_of_one(Datum value);
+extern NullableDatum *tuple_from_texts(List *keys, List *texts);
+extern void tuple_from_row(NullableDatum *tuple, TupleTableSlot *row,
+						   int count);
+extern NullableDatum *tuple_convert(List *keys, TupleTableSlot *row, int first);
+
+#endif

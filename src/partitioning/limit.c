@@ -1,0 +1,98 @@
+/*
+ * limit.c
+ *	  The limit on the rows of a partition or package.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+
+#include "partitioning/limit.h"
+#include "partitioning/predicate.h"
+
+#define DEFAULT_MAX_ROWS 2000000000
+
+/* How far too low the estimate for a view or foreign table is allowed to be. */
+#define ESTIMATE_MARGIN 100
+
+static int max_partition_rows = DEFAULT_MAX_ROWS;
+
+void
+limit_init(void)
+{
+	DefineCustomIntVariable(
+		"partexec.max_partition_rows",
+		"Sets the most rows that a package or a managed partition may have.",
+		NULL, &max_partition_rows, DEFAULT_MAX_ROWS, 1, PG_INT32_MAX, PGC_SUSET,
+		0, NULL, NULL, NULL);
+}
+
+/* The limit that holds for a request, of which zero makes none. */
+int64
+row_limit(int64 requested)
+{
+	return requested > 0 ? Min(requested, max_partition_rows)
+						 : max_partition_rows;
+}
+
+static Sql *
+select_from(Oid source, const char *tail)
+{
+	return sql_analyze(
+		psprintf("SELECT FROM %s %s", relation_sql_name(source), tail));
+}
+
+/*
+ * Is a count needed?  The size of a table proves that it has at most so many
+ * rows.  Other sources offer no proof, and are spared the count only where the
+ * limit is in the billions and the estimate is nowhere near.
+ */
+bool
+selection_may_exceed(const Partitioning *partitioning, int64 limit)
+{
+	double pages;
+	Sql *sql;
+
+	if (partitioning->ncuts == 0)
+		return false;
+
+	pages = source_pages(partitioning->source);
+	if (pages >= 0)
+		return pages * MaxHeapTuplesPerPage > limit;
+	if (limit < DEFAULT_MAX_ROWS)
+		return true;
+
+	sql = select_from(partitioning->source, "");
+	return pg_plan_query(linitial(QueryRewrite(sql->query)), sql->text, 0, NULL)
+				   ->planTree->plan_rows *
+			   ESTIMATE_MARGIN >
+		   limit;
+}
+
+/* The rows of the source in a package; the count stops once it is past the
+ * limit. */
+uint64
+count_selection(const Partitioning *partitioning, const Package *package,
+				List *filters, int64 limit)
+{
+	Sql *sql = select_from(partitioning->source,
+						   psprintf("LIMIT " INT64_FORMAT, limit + 1));
+
+	sql_add_package(sql, partitioning, package);
+	sql_add_filters(sql, filters);
+	return sql_run(sql, NULL, NULL);
+}
+
+void
+check_row_limit(const Package *package, const char *verb, uint64 rows,
+				int64 limit)
+{
+	if (rows > limit)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("package \"%s\" %s more than %lld rows", package->name,
+					   verb, (long long) limit),
+				errhint("Use a finer partitioning, or raise max_rows."));
+}

@@ -1,0 +1,257 @@
+/*
+ * listed.c
+ *	  Packages that a user lists: by_query and by_list.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "partitioning/grid.h"
+#include "partitioning/listed.h"
+#include "partitioning/router.h"
+#include "support/arguments.h"
+#include "support/sql.h"
+
+enum QueryColumn
+{
+	COLUMN_VALUE,
+	COLUMN_LOW,
+	COLUMN_HIGH,
+	COLUMN_NAME,
+	COLUMN_LEVEL,
+	COLUMN_DESCRIPTION,
+	QUERY_COLUMNS
+};
+
+static const char *const column_names[] = {
+	"value", "low", "high", "name", "level", "description", NULL};
+
+typedef struct QueryReader
+{
+	const Cut *cut;
+	int position[QUERY_COLUMNS]; /* in the query's rows, or -1 */
+	List *packages;				 /* one for each row */
+	int64 rows;
+} QueryReader;
+
+Span *
+listed_range(const Cut *cut, NullableDatum *low, NullableDatum *high)
+{
+	if (low != NULL && high != NULL && tuple_compare(cut->keys, low, high) >= 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("low must be less than high, but %s is not less than %s",
+					   tuple_sql(cut->keys, low), tuple_sql(cut->keys, high)),
+				errdetail("A range includes low and excludes high."));
+	return span_make(SPAN_RANGE, low, high);
+}
+
+void
+check_no_overlap(const Cut *cut, List *packages)
+{
+	Router *router = router_create(cut->method, cut->keys);
+	ListCell *lc;
+
+	foreach(lc, packages)
+	{
+		Package *package = lfirst(lc);
+		Package *other = router_add(router, package->terms[0], package);
+
+		if (other != NULL)
+			ereport(ERROR, errcode(ERRCODE_EXCLUSION_VIOLATION),
+					errmsg("packages \"%s\" and \"%s\" overlap", other->name,
+						   package->name),
+					errdetail("One selects %s, the other %s.",
+							  term_sql(cut->keys, other->terms[0]),
+							  term_sql(cut->keys, package->terms[0])));
+	}
+}
+
+static void
+find_columns(QueryReader *reader, Query *query)
+{
+	int *position = reader->position;
+	int count = 0;
+	const char *unknown = NULL;
+	ListCell *lc;
+
+	memset(reader->position, -1, sizeof(reader->position));
+	foreach(lc, query->targetList)
+	{
+		TargetEntry *column = lfirst(lc);
+		int role =
+			column->resjunk ? -1 : keyword_index(column->resname, column_names);
+
+		if (column->resjunk)
+			continue;
+		if (role < 0 || position[role] >= 0)
+			unknown = column->resname;
+		else
+			position[role] = count;
+		count++;
+	}
+
+	if (count == 1)
+	{
+		memset(reader->position, -1, sizeof(reader->position));
+		position[COLUMN_VALUE] = 0;
+	}
+	else if (unknown != NULL ||
+			 (position[COLUMN_LOW] >= 0) != (position[COLUMN_HIGH] >= 0) ||
+			 (position[COLUMN_VALUE] < 0 && position[COLUMN_LOW] < 0))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			unknown
+				? errmsg(
+					  "the query of by_query has an unexpected column \"%s\"",
+					  unknown)
+				: errmsg("the query of by_query lacks a column"),
+			errhint(
+				"It needs \"value\", or \"low\" and \"high\", and may have \"name\", \"level\" and \"description\"."));
+}
+
+static bool
+has_value(const QueryReader *reader, TupleTableSlot *row, int role)
+{
+	return reader->position[role] >= 0 &&
+		   !row->tts_isnull[reader->position[role]];
+}
+
+static char *
+column_text(const QueryReader *reader, TupleTableSlot *row, int role)
+{
+	Oid output;
+	bool is_varlena;
+
+	if (!has_value(reader, row, role))
+		return NULL;
+	getTypeOutputInfo(
+		TupleDescAttr(row->tts_tupleDescriptor, reader->position[role])
+			->atttypid,
+		&output, &is_varlena);
+	return OidOutputFunctionCall(output,
+								 row->tts_values[reader->position[role]]);
+}
+
+static NullableDatum *
+column_bound(const QueryReader *reader, TupleTableSlot *row, int role)
+{
+	return has_value(reader, row, role)
+			   ? tuple_convert(reader->cut->keys, row, reader->position[role])
+			   : NULL;
+}
+
+/* A query that has all three columns gives a range wherever it has a bound. */
+static Span *
+read_span(const QueryReader *reader, TupleTableSlot *row)
+{
+	NullableDatum *low = column_bound(reader, row, COLUMN_LOW);
+	NullableDatum *high = column_bound(reader, row, COLUMN_HIGH);
+
+	if (reader->position[COLUMN_VALUE] >= 0 && low == NULL && high == NULL)
+		return span_make(SPAN_VALUE,
+						 tuple_convert(reader->cut->keys, row,
+									   reader->position[COLUMN_VALUE]),
+						 NULL);
+	if (has_value(reader, row, COLUMN_VALUE))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a row of by_query has both a value and a range"));
+	return listed_range(reader->cut, low, high);
+}
+
+static bool
+read_row(TupleTableSlot *row, void *arg)
+{
+	QueryReader *reader = arg;
+	Span *span;
+	Package *package;
+	char *level;
+
+	if (++reader->rows > MAX_PACKAGES)
+		too_many_packages(psprintf("at least " INT64_FORMAT, reader->rows));
+
+	span = read_span(reader, row);
+	package = package_of_term(term_of_span(span));
+	package->name = column_text(reader, row, COLUMN_NAME);
+	if (package->name == NULL)
+		package->name =
+			span->low ? tuple_name(reader->cut->keys, span->low) : "first";
+	package->description = column_text(reader, row, COLUMN_DESCRIPTION);
+
+	level = column_text(reader, row, COLUMN_LEVEL);
+	package->level = level ? pg_strtoint32(level) : 0;
+	if (package->level < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the level of package \"%s\" must be at least 0",
+					   package->name));
+
+	reader->packages = lappend(reader->packages, package);
+	return true;
+}
+
+static int
+compare_names(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((Package *) lfirst(a))->name, ((Package *) lfirst(b))->name);
+}
+
+static List *
+merge_by_name(List *rows)
+{
+	List *packages = NIL;
+	ListCell *lc;
+
+	list_sort(rows, compare_names);
+	foreach(lc, rows)
+	{
+		Package *row = lfirst(lc);
+		Package *last = packages ? llast(packages) : NULL;
+
+		if (last == NULL || strcmp(last->name, row->name) != 0)
+			packages = lappend(packages, row);
+		else if (last->level != row->level)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("package \"%s\" has more than one level", row->name));
+		else
+		{
+			last->terms[0]->spans =
+				list_concat(last->terms[0]->spans, row->terms[0]->spans);
+			if (last->description == NULL)
+				last->description = row->description;
+		}
+	}
+	return packages;
+}
+
+static List *
+query_packages(const Cut *cut)
+{
+	QueryReader reader = {cut};
+	int nestlevel = NewGUCNestLevel();
+	List *queries;
+
+	setting_push("search_path", cut->search_path);
+	queries = sql_analyze_queries(cut->sql, "sql");
+	if (list_length(queries) != 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("sql of by_query must be one query"));
+
+	find_columns(&reader, ((Sql *) linitial(queries))->query);
+	sql_run(linitial(queries), read_row, &reader);
+	settings_pop(nestlevel);
+	return reader.packages;
+}
+
+/* Packages of one term each, in no order.  Needs portable_settings_push(). */
+List *
+listed_packages(const Cut *cut)
+{
+	List *packages =
+		cut->method == METHOD_LIST ? list_entries(cut) : query_packages(cut);
+
+	check_no_overlap(cut, packages);
+	return merge_by_name(packages);
+}

@@ -1,0 +1,320 @@
+/*
+ * source.c
+ *	  Binding a partitioning to its source, and what the catalogs say about one.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_statistic.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
+#include "parser/parsetree.h"
+#include "partitioning/partdesc.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "partitioning/definition.h"
+
+void
+source_lock(Oid source)
+{
+	char relkind;
+
+	if (OidIsValid(source))
+		LockRelationOid(source, AccessShareLock);
+
+	relkind = get_rel_relkind(source);
+	if (relkind == '\0')
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("the source of the partitioning no longer exists"),
+			errhint(
+				"Define the partitioning again, with replace => true if it is registered."));
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE &&
+		relkind != RELKIND_VIEW && relkind != RELKIND_MATVIEW &&
+		relkind != RELKIND_FOREIGN_TABLE)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("\"%s\" is not a table or a view", get_rel_name(source)));
+}
+
+/* In the order of their bounds. */
+List *
+leaf_partitions(Oid source)
+{
+	Relation rel;
+	PartitionDesc partitions;
+	List *children = NIL;
+	List *leaves = NIL;
+	ListCell *lc;
+
+	if (get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
+		return list_make1_oid(source);
+
+	rel = relation_open(source, AccessShareLock);
+	partitions = RelationGetPartitionDesc(rel, true);
+	for (int i = 0; i < partitions->nparts; i++)
+		children = lappend_oid(children, partitions->oids[i]);
+	relation_close(rel, NoLock);
+
+	foreach(lc, children)
+		leaves = list_concat(leaves, leaf_partitions(lfirst_oid(lc)));
+	return leaves;
+}
+
+/* The source's columns that decide on a row's partition, at any depth. */
+static List *
+partition_key_columns(Oid source)
+{
+	List *attnums = NIL;
+	ListCell *lc;
+
+	foreach(lc, find_all_inheritors(source, NoLock, NULL))
+	{
+		Relation rel;
+		PartitionKey key;
+		Bitmapset *used = NULL;
+		int member = -1;
+
+		if (get_rel_relkind(lfirst_oid(lc)) != RELKIND_PARTITIONED_TABLE)
+			continue;
+
+		rel = relation_open(lfirst_oid(lc), AccessShareLock);
+		key = RelationGetPartitionKey(rel);
+		pull_varattnos((Node *) key->partexprs, 1, &used);
+		for (int i = 0; i < key->partnatts; i++)
+			used = bms_add_member(used, key->partattrs[i] -
+											FirstLowInvalidHeapAttributeNumber);
+
+		while ((member = bms_next_member(used, member)) >= 0)
+		{
+			AttrNumber attnum = member + FirstLowInvalidHeapAttributeNumber;
+
+			if (attnum > 0)
+				attnums = list_append_unique_int(
+					attnums, get_attnum(source, get_attname(lfirst_oid(lc),
+															attnum, false)));
+		}
+		relation_close(rel, NoLock);
+	}
+	return attnums;
+}
+
+/*
+ * The relation beneath a view that only picks rows and columns of it, or
+ * InvalidOid.  The view's columns in *attnums must come straight from there,
+ * and are then replaced by that relation's.
+ */
+Oid
+view_base_relation(Oid view, List **attnums)
+{
+	Relation rel;
+	Query *query;
+	List *base_attnums = NIL;
+	ListCell *lc;
+
+	if (get_rel_relkind(view) != RELKIND_VIEW)
+		return InvalidOid;
+
+	rel = relation_open(view, AccessShareLock);
+	query = copyObject(get_view_query(rel));
+	relation_close(rel, NoLock);
+	if (view_query_is_auto_updatable(query, false) != NULL)
+		return InvalidOid;
+
+	foreach(lc, *attnums)
+	{
+		Expr *column =
+			get_tle_by_resno(query->targetList, lfirst_int(lc))->expr;
+
+		if (!IsA(column, Var) || ((Var *) column)->varattno <= 0)
+			return InvalidOid;
+		base_attnums = lappend_int(base_attnums, ((Var *) column)->varattno);
+	}
+	*attnums = base_attnums;
+	return rt_fetch(
+			   linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex,
+			   query->rtable)
+		->relid;
+}
+
+static bool
+cut_is_complete(const Cut *cut)
+{
+	bool one_key = list_length(cut->attnums) == 1;
+
+	switch (cut->method)
+	{
+		case METHOD_VALUE:
+			return cut->attnums != NIL;
+		case METHOD_RANGE:
+			return one_key && cut->step != NULL;
+		case METHOD_ROWS:
+			return cut->attnums != NIL && cut->size > 0;
+		case METHOD_HASH:
+			return one_key && cut->size > 0;
+		case METHOD_PARTITION:
+			return cut->attnums == NIL;
+		case METHOD_QUERY:
+			return one_key && cut->sql != NULL && cut->search_path != NULL;
+		case METHOD_LIST:
+			return one_key;
+	}
+	return false;
+}
+
+static void
+cut_open(Cut *cut, Oid source)
+{
+	ListCell *lc;
+
+	if (!cut_is_complete(cut) || list_length(cut->attnums) > INDEX_MAX_KEYS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("wrong number of keys or arguments for by_%s",
+					   method_names[cut->method]));
+
+	if (cut->method == METHOD_PARTITION)
+	{
+		if (get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("\"%s\" is not a partitioned table",
+						   get_rel_name(source)));
+		cut->keys = keys_open(source, partition_key_columns(source));
+		return;
+	}
+
+	foreach(lc, cut->attnums)
+	{
+		if (!column_exists(source, lfirst_int(lc)))
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg(
+					"a key column of the partitioning no longer exists in \"%s\"",
+					get_rel_name(source)),
+				errhint(
+					"Define the partitioning again, with replace => true if it is registered."));
+	}
+	cut->keys = keys_open(source, cut->attnums);
+
+	if (cut->method != METHOD_HASH)
+		keys_require_order(cut->keys);
+	else if (!OidIsValid(
+				 ((Key *) linitial(cut->keys))->type->hash_extended_proc))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("the type of column %s has no hash function",
+					   keys_sql(cut->keys)));
+}
+
+/* Lock the source, check the definition against it, and look up the keys. */
+void
+partitioning_open(Partitioning *partitioning)
+{
+	if (partitioning->ncuts == 0)
+		return;
+
+	source_lock(partitioning->source);
+
+	/* A stage is a view, whose partitions are those of the table beneath. */
+	if (partitioning->ncuts == 1 &&
+		partitioning->cuts[0].method == METHOD_PARTITION)
+	{
+		List *attnums = NIL;
+		Oid base = view_base_relation(partitioning->source, &attnums);
+
+		if (get_rel_relkind(base) == RELKIND_PARTITIONED_TABLE)
+			partitioning->source = base;
+	}
+
+	partitioning->keys = NIL;
+	for (int i = 0; i < partitioning->ncuts; i++)
+	{
+		ListCell *lc;
+
+		cut_open(&partitioning->cuts[i], partitioning->source);
+		foreach(lc, partitioning->cuts[i].keys)
+		{
+			if (key_named(partitioning->keys, ((Key *) lfirst(lc))->name) ==
+				NULL)
+				partitioning->keys = lappend(partitioning->keys, lfirst(lc));
+		}
+	}
+}
+
+/* Returns false if some of the rows are not stored here: a view, foreign data.
+ */
+static bool
+measure(Oid source, double *pages, double *rows)
+{
+	bool stored = true;
+	ListCell *lc;
+
+	*pages = *rows = 0;
+	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
+	{
+		Relation rel = try_relation_open(lfirst_oid(lc), AccessShareLock);
+		BlockNumber estimated_pages;
+		double estimated_rows;
+		double visible;
+
+		if (rel == NULL)
+			continue;
+		if (RELKIND_HAS_STORAGE(rel->rd_rel->relkind))
+			*pages += RelationGetNumberOfBlocks(rel);
+		else if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+			stored = false;
+		if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		{
+			estimate_rel_size(rel, NULL, &estimated_pages, &estimated_rows,
+							  &visible);
+			*rows += Max(estimated_rows, 0);
+		}
+		relation_close(rel, NoLock);
+	}
+	return stored;
+}
+
+/* The exact size with all partitions, or -1 if it is not all stored here. */
+double
+source_pages(Oid source)
+{
+	double pages;
+	double rows;
+
+	return measure(source, &pages, &rows) ? pages : -1;
+}
+
+/* The planner's estimate for a table with all partitions; zero for a view. */
+double
+source_rows(Oid source)
+{
+	double pages;
+	double rows;
+
+	measure(source, &pages, &rows);
+	return rows;
+}
+
+/* About how many values a column has, or zero if there are no statistics. */
+double
+column_variety(Oid source, AttrNumber attnum)
+{
+	HeapTuple tuple = SearchSysCache3(
+		STATRELATTINH, ObjectIdGetDatum(source), Int16GetDatum(attnum),
+		BoolGetDatum(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE));
+	double distinct;
+
+	if (tuple == NULL)
+		return 0;
+	distinct = ((Form_pg_statistic) GETSTRUCT(tuple))->stadistinct;
+	ReleaseSysCache(tuple);
+	return distinct >= 0 ? distinct : -distinct * source_rows(source);
+}
