@@ -1,0 +1,239 @@
+/*
+ * choose.c
+ *	  Choosing a partitioning for a run that names none.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "planner/guard.h"
+#include "planner/in_package.h"
+#include "planner/selection.h"
+
+/* Ranges: enough to keep all workers busy to the end, in short transactions. */
+#define RANGES_PER_WORKER 4
+#define MIN_RANGE_ROWS 1000
+#define MAX_RANGE_ROWS 100000
+#define MAX_RANGES 100000
+
+/* Hashes: each package scans the table or a spool of it, so few are best. */
+#define MAX_HASH_ROWS 10000000
+
+typedef struct Chooser
+{
+	List *statements;
+	int workers;
+	Oid target;
+	List *target_columns; /* that the keys must be named like; NIL allows all */
+	const char *problem;  /* with the first candidate */
+} Chooser;
+
+static int
+compare_sizes(const ListCell *a, const ListCell *b)
+{
+	double left = source_rows(lfirst_oid(a));
+	double right = source_rows(lfirst_oid(b));
+
+	return (left < right) - (left > right);
+}
+
+/* The table that is changed, or else the largest one, and views as a last
+ * resort. */
+static List *
+candidate_sources(List *statements)
+{
+	ListCell *lc;
+
+	foreach(lc, statements)
+	{
+		Query *statement = lfirst(lc);
+		List *relids = relations_read(statement);
+		List *sources;
+		ListCell *relid;
+
+		if (statement->commandType == CMD_UPDATE ||
+			statement->commandType == CMD_DELETE)
+			return list_make1_oid(
+				rt_fetch(statement->resultRelation, statement->rtable)->relid);
+		if (relids == NIL)
+			continue;
+
+		list_sort(relids, compare_sizes);
+		sources = list_make1_oid(linitial_oid(relids));
+		foreach(relid, relids)
+		{
+			if (get_rel_relkind(lfirst_oid(relid)) == RELKIND_VIEW ||
+				statement->commandType == CMD_MERGE)
+				sources = list_append_unique_oid(sources, lfirst_oid(relid));
+		}
+		return sources;
+	}
+	return NIL;
+}
+
+static const char *
+statement_problem(Query *statement, const Partitioning *partitioning)
+{
+	const char *key = assigned_key(statement, partitioning);
+	SourceUse *use =
+		find_source(statement, partitioning->source, partitioning->keys);
+
+	if (key != NULL)
+		return psprintf("it changes \"%s\", and no other column can be the key",
+						key);
+	if (use->reads == 0)
+		return NULL;
+	return selection_problem(statement, partitioning, use, false);
+}
+
+static const char *
+candidate_problem(const Chooser *chooser, const Partitioning *partitioning)
+{
+	const char *problem = NULL;
+	ListCell *lc;
+
+	foreach(lc, chooser->target_columns ? partitioning->keys : NIL)
+	{
+		if (!list_member_int(
+				chooser->target_columns,
+				get_attnum(chooser->target, ((Key *) lfirst(lc))->name)))
+			return "the target has no column that could be the key";
+	}
+	foreach(lc, chooser->statements)
+		problem =
+			problem ? problem : statement_problem(lfirst(lc), partitioning);
+	return problem;
+}
+
+/* The partitioning by these columns if it serves, or NULL. */
+static Partitioning *
+try_cut(Chooser *chooser, Oid source, Method method, List *attnums)
+{
+	double rows = source_rows(source);
+	Cut cut = {.method = method, .attnums = attnums, .roughly = true};
+	Partitioning *partitioning;
+	const char *problem;
+	ListCell *lc;
+
+	foreach(lc, attnums)
+	{
+		TypeCacheEntry *type =
+			lookup_type_cache(getBaseType(get_atttype(source, lfirst_int(lc))),
+							  TYPECACHE_LT_OPR | TYPECACHE_HASH_EXTENDED_PROC);
+
+		if (!column_is_readable(source, lfirst_int(lc)) ||
+			!OidIsValid(method == METHOD_HASH ? type->hash_extended_proc
+											  : type->lt_opr))
+			return NULL;
+	}
+
+	if (method == METHOD_HASH)
+		cut.size = Min(chooser->workers, MAX_RANGES) *
+				   (1 + (int64) (rows / MAX_HASH_ROWS / chooser->workers));
+	else
+	{
+		double size = rows / RANGES_PER_WORKER / chooser->workers;
+
+		cut.size = (int64) Max(Min(Max(size, MIN_RANGE_ROWS), MAX_RANGE_ROWS),
+							   rows / MAX_RANGES);
+	}
+
+	partitioning = partitioning_of_cut(source, &cut);
+	partitioning_open(partitioning);
+	problem = candidate_problem(chooser, partitioning);
+	chooser->problem = chooser->problem ? chooser->problem : problem;
+	return problem ? NULL : partitioning;
+}
+
+/* The source's columns, those with the most values first. */
+static List *
+columns_by_variety(Oid source)
+{
+	Relation rel = relation_open(source, AccessShareLock);
+	List *attnums = NIL;
+
+	for (AttrNumber attnum = 1; attnum <= RelationGetNumberOfAttributes(rel);
+		 attnum++)
+	{
+		int position = 0;
+
+		if (!column_exists(source, attnum))
+			continue;
+		while (position < list_length(attnums) &&
+			   column_variety(source, list_nth_int(attnums, position)) >=
+				   column_variety(source, attnum))
+			position++;
+		attnums = list_insert_nth_int(attnums, position, attnum);
+	}
+	relation_close(rel, NoLock);
+	return attnums;
+}
+
+static Partitioning *
+choose_for_source(Chooser *chooser, Oid source)
+{
+	List *primary = primary_key_columns(source);
+	Partitioning *found =
+		primary ? try_cut(chooser, source, METHOD_ROWS, primary) : NULL;
+	List *columns = found ? NIL : columns_by_variety(source);
+	ListCell *lc;
+
+	foreach(lc, columns)
+	{
+		if (found == NULL && column_is_indexed(source, lfirst_int(lc)))
+			found = try_cut(chooser, source, METHOD_ROWS,
+							list_make1_int(lfirst_int(lc)));
+	}
+	foreach(lc, columns)
+	{
+		if (found == NULL)
+			found = try_cut(chooser, source, METHOD_HASH,
+							list_make1_int(lfirst_int(lc)));
+	}
+	return found;
+}
+
+/*
+ * Returns an open partitioning under which the rewritten statements give their
+ * plain result.  The keys are among the target's columns, if any are listed.
+ */
+Partitioning *
+choose_partitioning(List *statements, int workers, Oid target,
+					List *target_columns)
+{
+	Chooser chooser = {statements, workers, target, target_columns};
+	List *sources = candidate_sources(statements);
+	ListCell *lc;
+
+	foreach(lc, statements)
+	{
+		if (calls_in_package(lfirst(lc)))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("a statement that uses in_package needs \"by\""));
+	}
+	if (sources == NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot choose a partitioning, as the statement shows no table"),
+			errhint("Pass \"by\"; partexec.whole() makes one package."));
+
+	foreach(lc, sources)
+	{
+		Partitioning *found = choose_for_source(&chooser, lfirst_oid(lc));
+
+		if (found != NULL)
+			return found;
+	}
+
+	if (chooser.problem == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg(
+				"cannot choose a partitioning, as no column of \"%s\" can be read as a key",
+				get_rel_name(linitial_oid(sources))));
+	refuse_selection(chooser.problem);
+}

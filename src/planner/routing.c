@@ -1,0 +1,289 @@
+/*
+ * routing.c
+ *	  Reading a package's rows from a spool, where finding them would cost a
+ *scan.
+ *
+ * Any scan of the source whose conditions imply the package's may be served
+ * from the spool; the conditions are all applied again.  The same test serves a
+ * probe, which plans a typical package to learn whether a spool would pay and
+ * what it must hold.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/prep.h"
+#include "optimizer/restrictinfo.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rls.h"
+
+#include "compat.h"
+#include "planner/current.h"
+#include "planner/independence.h"
+#include "planner/routing.h"
+
+/*
+ * What routing costs in all, in scans of the source.  It takes one process,
+ * while the scans that it saves would have run side by side.
+ */
+#define SPOOL_COST_IN_SCANS 7
+#define KEY_SPOOL_COST_IN_SCANS 24
+
+/* What it costs to set one up, in the planner's units. */
+#define SPOOL_SETUP_COST 10000
+
+static set_rel_pathlist_hook_type previous_hook = NULL;
+static Routing *offered = NULL;
+
+/* Applies to the planner call that follows.  Returns the previous offer. */
+Routing *
+routing_offer(Routing *routing)
+{
+	Routing *previous = offered;
+
+	offered = routing;
+	return previous;
+}
+
+static bool
+selects_package(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	const CurrentPackage *current = current_package;
+	List *conditions = list_make1(package_predicate(
+		current->partitioning, current->package,
+		relation_operands(rte->relid, rel->relid, current->partitioning->keys),
+		current->shape != 0));
+	ListCell *lc;
+
+	foreach(lc, current->filters)
+	{
+		Filter *filter = lfirst(lc);
+
+		conditions = lappend(
+			conditions, term_predicate(filter->keys, filter->term,
+									   relation_operands(rte->relid, rel->relid,
+														 filter->keys)));
+	}
+	return predicate_implied_by(
+		(List *) eval_const_expressions(root, (Node *) conditions),
+		extract_actual_clauses(rel->baserestrictinfo, false), false);
+}
+
+/* The columns that a scan reads, offset as by pull_varattnos(). */
+static Bitmapset *
+columns_read(RelOptInfo *rel)
+{
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &columns);
+	pull_varattnos(
+		(Node *) extract_actual_clauses(rel->baserestrictinfo, false),
+		rel->relid, &columns);
+	return columns;
+}
+
+/* A scan that changes or locks rows needs them as they are in the table. */
+static bool
+needs_real_rows(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
+{
+	return bms_is_member(rel->relid, root->all_result_relids) ||
+		   get_plan_rowmark(root->rowMarks, rel->relid) != NULL ||
+		   (columns != NULL &&
+			bms_next_member(columns, -1) + FirstLowInvalidHeapAttributeNumber <=
+				0);
+}
+
+static void
+note_scan(Routing *probe, RelOptInfo *rel, Bitmapset *columns, bool by_key)
+{
+	ListCell *lc;
+
+	/* Paths are in the order of their cost. */
+	foreach(lc, rel->pathlist)
+	{
+		if (((Path *) lfirst(lc))->param_info == NULL)
+		{
+			probe->cost += ((Path *) lfirst(lc))->total_cost;
+			break;
+		}
+	}
+	probe->scans++;
+	probe->by_key |= by_key;
+	probe->columns = bms_union(probe->columns, by_key ? NULL : columns);
+}
+
+static void
+add_spool_path(RelOptInfo *rel, const SpoolLayout *layout)
+{
+	CustomPath *path = makeNode(CustomPath);
+	Cost per_row = cpu_tuple_cost + rel->baserestrictcost.per_tuple +
+				   (layout->by_key ? cpu_index_tuple_cost : 0);
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.rows = rel->rows;
+	path->path.total_cost = per_row * rel->rows;
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &spool_path_methods;
+	add_path(rel, &path->path);
+
+	/* Or the planner would later build the paths anew from the partitions. */
+	rel->nparts = 0;
+}
+
+/* Children by inheritance do not share their parent's primary key. */
+static bool
+is_leaf_of(Oid relid, Oid source)
+{
+	return get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE
+			   ? get_rel_relispartition(relid)
+			   : relid == source && !has_subclass(source);
+}
+
+static void
+consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
+{
+	Oid source = current_package->partitioning->source;
+	Bitmapset *columns;
+	bool by_key;
+
+	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
+		rel->lateral_relids != NULL || IS_DUMMY_REL(rel) ||
+		!relations_overlap(rte->relid, source))
+		return;
+
+	/* The spool holds the rows that a plain SELECT of the run's owner sees. */
+	if (check_enable_rls(source, InvalidOid, true) == RLS_ENABLED &&
+		(OidIsValid(rte_check_as_user(root->parse, rte)) ||
+		 rte->relid != source))
+		return;
+
+	columns = columns_read(rel);
+	by_key = needs_real_rows(root, rel, columns);
+	if (by_key ? rte->relkind != RELKIND_RELATION || rte->inh ||
+					 !is_leaf_of(rte->relid, source)
+			   : rte->relid != source || rel->reloptkind != RELOPT_BASEREL ||
+					 rte->inh != has_subclass(source))
+		return;
+	if (!selects_package(root, rel, rte))
+		return;
+
+	if (offered->spool == NULL)
+		note_scan(offered, rel, columns, by_key);
+	else if (offered->spool->layout->by_key == by_key &&
+			 spool_layout_serves(offered->spool->layout, source, columns))
+		add_spool_path(rel, offered->spool->layout);
+}
+
+/* Decide on a probe's findings, and if a spool pays, say what it must hold. */
+bool
+routing_pays(const Routing *probe, const Partitioning *partitioning,
+			 int packages, SpoolLayout *layout)
+{
+	Oid source = partitioning->source;
+	double rows = source_rows(source);
+	Cost scan = Max(source_pages(source), 0) * seq_page_cost +
+				rows * (cpu_tuple_cost + cpu_operator_cost);
+	List *attnums = probe->by_key ? unique_key_columns(source) : NIL;
+	int member = -1;
+	ListCell *lc;
+
+	if (probe->scans == 0 || (probe->by_key && attnums == NIL) ||
+		probe->cost * packages <
+			SPOOL_SETUP_COST + scan * (probe->by_key ? KEY_SPOOL_COST_IN_SCANS
+													 : SPOOL_COST_IN_SCANS))
+		return false;
+
+	while (!probe->by_key &&
+		   (member = bms_next_member(probe->columns, member)) >= 0)
+		attnums =
+			lappend_int(attnums, member + FirstLowInvalidHeapAttributeNumber);
+
+	layout->by_key = probe->by_key;
+	layout->ncolumns = 0;
+	foreach(lc, attnums)
+	{
+		if (!column_is_readable(source, lfirst_int(lc)))
+			return false;
+		layout->attnums[layout->ncolumns] = lfirst_int(lc);
+		layout->types[layout->ncolumns++] = get_atttype(source, lfirst_int(lc));
+	}
+	return true;
+}
+
+/* Two calls of satisfies_hash_partition() that no row meets together. */
+static bool
+hash_bounds_exclude(Node *a, Node *b)
+{
+	List *left = is_funcclause(a) &&
+						 ((FuncExpr *) a)->funcid == F_SATISFIES_HASH_PARTITION
+					 ? ((FuncExpr *) a)->args
+					 : NIL;
+	List *right = is_funcclause(b) &&
+						  ((FuncExpr *) b)->funcid == F_SATISFIES_HASH_PARTITION
+					  ? ((FuncExpr *) b)->args
+					  : NIL;
+
+	/* The arguments are the parent, the modulus, the remainder and the keys. */
+	return left != NIL && right != NIL &&
+		   equal(linitial(left), linitial(right)) &&
+		   equal(lsecond(left), lsecond(right)) && IsA(lthird(left), Const) &&
+		   !equal(lthird(left), lthird(right)) &&
+		   equal(list_copy_tail(left, 3), list_copy_tail(right, 3));
+}
+
+/* The planner prunes by the bounds of ranges and lists, but not by those of
+ * hashes. */
+static void
+prune_hash_partition(RelOptInfo *rel, RangeTblEntry *rte)
+{
+	List *bounds;
+	ListCell *condition;
+	ListCell *bound;
+
+	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL ||
+		rte->rtekind != RTE_RELATION || rte->inh)
+		return;
+
+	bounds = make_ands_implicit(get_partition_qual_relid(rte->relid));
+	ChangeVarNodes((Node *) bounds, 1, (int) rel->relid, 0);
+	foreach(condition, extract_actual_clauses(rel->baserestrictinfo, false))
+	{
+		foreach(bound, bounds)
+		{
+			if (hash_bounds_exclude(lfirst(condition), lfirst(bound)))
+				mark_dummy_rel(rel);
+		}
+	}
+}
+
+static void
+routing_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
+				 RangeTblEntry *rte)
+{
+	if (previous_hook != NULL)
+		previous_hook(root, rel, rti, rte);
+	if (current_package == NULL)
+		return;
+
+	prune_hash_partition(rel, rte);
+	if (offered != NULL)
+		consider_routing(root, rel, rte);
+}
+
+void
+routing_init(void)
+{
+	previous_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = routing_pathlist;
+}

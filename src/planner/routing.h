@@ -1,0 +1,28 @@
+/*
+ * routing.h
+ *	  Reading a package's rows from a spool, where finding them would cost a
+ *scan.
+ */
+#ifndef PARTEXEC_ROUTING_H
+#define PARTEXEC_ROUTING_H
+
+#include "executor/spool.h"
+
+typedef struct Routing
+{
+	/* The spool that is there to be read, or NULL while probing. */
+	Spool *spool;
+
+	/* What a probe finds out about the scans that a spool could replace. */
+	int scans;
+	Cost cost;
+	bool by_key;
+	Bitmapset *columns;
+} Routing;
+
+extern void routing_init(void);
+extern Routing *routing_offer(Routing *routing);
+extern bool routing_pays(const Routing *probe, const Partitioning *partitioning,
+						 int packages, SpoolLayout *layout);
+
+#endif

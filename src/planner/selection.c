@@ -1,0 +1,292 @@
+/*
+ * selection.c
+ *	  The planner hook that ties a package's statements to the package.
+ *
+ * Outside a package the hook does nothing.  Inside, it expands in_package() in
+ * every query.  To the run's own statements, which it knows by their text's
+ * address, it adds the selection unless they name the package themselves.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "optimizer/planner.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "compat.h"
+#include "planner/current.h"
+#include "planner/guard.h"
+#include "planner/in_package.h"
+#include "planner/selection.h"
+
+static planner_hook_type previous_planner = NULL;
+static Selection *expected = NULL;
+
+/* Announce the statement that is about to run.  */
+void
+selection_expect(Selection *selection)
+{
+	expected = selection;
+}
+
+/* Why the selection cannot be put on the source, or NULL. */
+const char *
+selection_problem(Query *statement, const Partitioning *partitioning,
+				  const SourceUse *use, bool has_target)
+{
+	RangeTblEntry *rte;
+
+	if (use->problem != NULL)
+		return use->problem;
+	if (use->spanning != NULL)
+		return psprintf("%s spans packages", use->spanning);
+
+	/* Packages are made for the keys that the caller can see. */
+	rte = rt_fetch(use->rti, use->query->rtable);
+	if (rte->rtekind == RTE_RELATION && rte->relid == partitioning->source &&
+		OidIsValid(rte_check_as_user(use->query, rte)) &&
+		check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED)
+		return "a view reads the source under another role's row security";
+
+	/* A run into a target has one snapshot for all packages. */
+	return has_target ? NULL : reads_own_writes(statement);
+}
+
+void
+refuse_selection(const char *problem)
+{
+	ereport(
+		ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("cannot run the statement in packages: %s", problem),
+		errdetail("The result could differ from that of the statement alone."),
+		errhint(
+			"Choose another key, or write partexec.in_package() where the selection belongs."));
+}
+
+static Operands *
+source_operands(const SourceUse *use, List *keys)
+{
+	Oid relid = rte_relation(rt_fetch(use->rti, use->query->rtable));
+	Operands *operands = palloc0(sizeof(Operands));
+	ListCell *lc;
+
+	foreach(lc, keys)
+	{
+		AttrNumber attnum = source_column(
+			use, current_package->partitioning->source, lfirst(lc));
+
+		operands_add(operands, ((Key *) lfirst(lc))->name,
+					 (Expr *) column_var(relid, use->rti, attnum));
+	}
+	return operands;
+}
+
+/* Put a condition right on one entry of a join tree, wherever that stands. */
+static Node *
+restrict_entry(Node *node, Index rti, Expr *condition)
+{
+	ListCell *lc;
+
+	if (IsA(node, RangeTblRef) && ((RangeTblRef *) node)->rtindex == rti)
+		return (Node *) makeFromExpr(list_make1(node), (Node *) condition);
+
+	if (IsA(node, JoinExpr))
+	{
+		((JoinExpr *) node)->larg =
+			restrict_entry(((JoinExpr *) node)->larg, rti, condition);
+		((JoinExpr *) node)->rarg =
+			restrict_entry(((JoinExpr *) node)->rarg, rti, condition);
+	}
+	else if (IsA(node, FromExpr))
+	{
+		foreach(lc, ((FromExpr *) node)->fromlist)
+			lfirst(lc) = restrict_entry(lfirst(lc), rti, condition);
+	}
+	return node;
+}
+
+/* Let the statement see only the current package's rows of the source. */
+void
+select_on_source(const SourceUse *use, bool filters_only)
+{
+	Query *query = use->query;
+	List *conditions = NIL;
+	ListCell *lc;
+
+	if (!filters_only)
+	{
+		conditions = list_make1(current_predicate(
+			source_operands(use, current_package->partitioning->keys)));
+		if (use->rti == query->resultRelation)
+			guard_against_triggers(query, linitial(conditions));
+	}
+	foreach(lc, current_package->filters)
+		conditions =
+			lappend(conditions,
+					current_filter_predicate(
+						foreach_current_index(lc),
+						source_operands(use, ((Filter *) lfirst(lc))->keys)));
+
+	/* The table that MERGE changes is not in the join tree yet. */
+	if (use->rti == query->resultRelation)
+		query->jointree->quals = make_and_qual(
+			query->jointree->quals, (Node *) make_ands_explicit(conditions));
+	else
+		restrict_entry((Node *) query->jointree, use->rti,
+					   make_ands_explicit(conditions));
+}
+
+/* The target's columns for keys, in a statement that the rewriter has finished.
+ */
+static Operands *
+target_operands(Query *insert, Oid target, List *keys)
+{
+	SourceUse written = {.query = insert, .rti = insert->resultRelation};
+	Oid relid = rt_fetch(insert->resultRelation, insert->rtable)->relid;
+	Operands *operands = palloc0(sizeof(Operands));
+	ListCell *lc;
+
+	foreach(lc, keys)
+	{
+		Key column = {((Key *) lfirst(lc))->name,
+					  get_attnum(target, ((Key *) lfirst(lc))->name)};
+
+		operands_add(
+			operands, column.name,
+			(Expr *) column_var(relid, written.rti,
+								source_column(&written, target, &column)));
+	}
+	return operands;
+}
+
+static void
+guard_slice(Query *insert, Oid target)
+{
+	bool consulted = current_package->consulted;
+	List *conditions = list_make1(current_predicate(
+		target_operands(insert, target, current_package->partitioning->keys)));
+	ListCell *lc;
+
+	foreach(lc, current_package->filters)
+	{
+		Filter *mask = lfirst(lc);
+
+		conditions = lappend(
+			conditions,
+			term_predicate(mask->keys, mask->term,
+						   target_operands(insert, target, mask->keys)));
+	}
+	guard_written_rows(insert, GUARD_SLICE, make_ands_explicit(conditions));
+	current_package->consulted = consulted;
+}
+
+static void
+select_as_written(Query *statement, Selection *selection, const SourceUse *use)
+{
+	List *tested;
+	ListCell *lc;
+
+	selection->tie = TIE_WRITTEN;
+	selection->spanning = use->spanning;
+
+	/* $n cannot say where a mask or a delta belongs. */
+	if (!calls_in_package(statement) && use->query != NULL &&
+		current_package->filters != NIL)
+		select_on_source(use, true);
+
+	tested = expand_in_package(statement);
+	foreach(lc, selection->has_parameters ? NIL
+										  : current_package->partitioning->keys)
+	{
+		if (!list_member_ptr(tested, lfirst(lc)))
+			ereport(
+				ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the statement does not test the key \"%s\"",
+					   ((Key *) lfirst(lc))->name),
+				errdetail(
+					"Packages that differ only in that key would repeat the same work."),
+				errhint("Pass every key to partexec.in_package()."));
+	}
+}
+
+/* Judge one of the run's statements, and tie it to the current package. */
+void
+select_package(Query *statement, Selection *selection)
+{
+	const Partitioning *partitioning = current_package->partitioning;
+	SourceUse *use;
+	const char *problem;
+
+	if (partitioning->ncuts == 0)
+	{
+		selection->tie = TIE_WRITTEN;
+		return;
+	}
+
+	use = find_source(statement, partitioning->source, partitioning->keys);
+	if (selection->has_parameters || calls_in_package(statement))
+		select_as_written(statement, selection, use);
+	else if (use->reads == 0)
+		selection->tie = asks_for_package(statement) ? TIE_WRITTEN : TIE_NONE;
+	else if ((problem = selection_problem(statement, partitioning, use,
+										  OidIsValid(selection->target))) !=
+			 NULL)
+		refuse_selection(problem);
+	else
+	{
+		select_on_source(use, false);
+		selection->tie = TIE_AUTOMATIC;
+	}
+
+	if (selection->fills_slice && statement->commandType == CMD_INSERT &&
+		statement->canSetTag)
+		guard_slice(statement, selection->target);
+}
+
+static PlannedStmt *
+selection_planner(Query *parse, const char *text, int options,
+				  ParamListInfo parameters)
+{
+	planner_hook_type next =
+		previous_planner ? previous_planner : standard_planner;
+	Selection *selection;
+	const char *key;
+	Routing *outer;
+	PlannedStmt *plan;
+
+	if (current_package == NULL)
+		return next(parse, text, options, parameters);
+
+	selection = expected && expected->text == text ? expected : NULL;
+	key = assigned_key(parse, current_package->partitioning);
+	if (key != NULL)
+		refuse_assigned_key(key);
+	if (selection != NULL)
+		select_package(parse, selection);
+	(void) expand_in_package(parse);
+
+	outer = routing_offer(selection ? selection->routing : NULL);
+	PG_TRY();
+	{
+		plan = next(parse, text, options, parameters);
+	}
+	PG_FINALLY();
+	{
+		routing_offer(outer);
+	}
+	PG_END_TRY();
+
+	/* What in_package() may do depends on the current user. */
+	plan->dependsOnRole = true;
+	return plan;
+}
+
+/* Comes after the other planner hooks, so that they see the selection. */
+void
+selection_init(void)
+{
+	previous_planner = planner_hook;
+	planner_hook = selection_planner;
+	routing_init();
+}

@@ -1,0 +1,45 @@
+/*
+ * selection.h
+ *	  The planner hook that ties a package's statements to the package.
+ */
+#ifndef PARTEXEC_SELECTION_H
+#define PARTEXEC_SELECTION_H
+
+#include "planner/independence.h"
+#include "planner/routing.h"
+
+typedef enum Tie
+{
+	TIE_NONE,	   /* nothing shows; it must consult the package as it runs */
+	TIE_AUTOMATIC, /* the selection has been put on its source */
+	TIE_WRITTEN	   /* it names the package itself */
+} Tie;
+
+/* One statement of a run. */
+typedef struct Selection
+{
+	const char *text;	 /* the very pointer that the planner is given */
+	bool has_parameters; /* it uses $n */
+	Oid target;			 /* it is the INSERT into the run's target */
+	bool fills_slice;	 /* and may only write the package's slice of it */
+	Routing *routing;	 /* of its source, or NULL */
+
+	/* Set when it is planned. */
+	Tie tie;
+	const char *spanning; /* in a statement that is run as written */
+} Selection;
+
+extern void selection_init(void);
+extern void selection_expect(Selection *selection);
+extern void select_package(Query *statement, Selection *selection);
+extern void select_on_source(const SourceUse *use, bool filters_only);
+extern const char *selection_problem(Query *statement,
+									 const Partitioning *partitioning,
+									 const SourceUse *use, bool has_target);
+extern void refuse_selection(const char *problem) pg_attribute_noreturn();
+
+/* choose.c */
+extern Partitioning *choose_partitioning(List *statements, int workers,
+										 Oid target, List *target_columns);
+
+#endif
