@@ -7,8 +7,13 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "partitioning/limit.h"
 #include "planner/local/local.h"
 #include "planner/pushdown/pushdown.h"
+#include "planner/selection.h"
+#include "run/log.h"
+#include "run/pool.h"
+#include "run/script.h"
 #include "trace.h"
 
 PG_MODULE_MAGIC;
@@ -24,8 +29,13 @@ _PG_init(void)
 		"partexec.trace", "Reports each decision of partexec as a NOTICE.",
 		NULL, &trace_enabled, false, PGC_USERSET, 0, NULL, NULL, NULL);
 
+	limit_init();
 	local_execution_init();
 	pushdown_init();
+	selection_init();
+	pool_init();
+	execute_init();
+	messages_init();
 
 	MarkGUCPrefixReserved("partexec");
 }

@@ -1,0 +1,179 @@
+/*
+ * control.c
+ *	  Changing the course of a run from outside.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/timestamp.h"
+
+#include "partitioning/names.h"
+#include "run/control.h"
+#include "run/leader.h"
+#include "support/arguments.h"
+
+/* The ids of the named packages, and of all in later levels than one of them.
+ */
+static Bitmapset *
+packages_to_repeat(Run *run, List *names)
+{
+	List *packages = packages_read(package_reader_create(run->id, NULL, NULL),
+								   0, run->packages);
+	Bitmapset *ids = NULL;
+	int level = PG_INT32_MAX;
+	ListCell *lc;
+
+	if (run->partitioning == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("run %lld has no packages yet", (long long) run->id));
+	partitioning_open(run->partitioning);
+
+	foreach(lc, packages_named(run->partitioning, packages, names, false))
+	{
+		ids = bms_add_member(ids, ((Package *) lfirst(lc))->id);
+		level = Min(level, ((Package *) lfirst(lc))->level);
+	}
+	foreach(lc, packages)
+	{
+		if (((Package *) lfirst(lc))->level > level)
+			ids = bms_add_member(ids, ((Package *) lfirst(lc))->id);
+	}
+	return ids;
+}
+
+static void
+reset_packages(Run *run, List *names)
+{
+	Bitmapset *repeated = names ? packages_to_repeat(run, names) : NULL;
+	ListCell *lc;
+
+	restart_if_stage_is_lost(run);
+	foreach(lc, log_entries(run->id, NULL))
+	{
+		LogEntry *entry = lfirst(lc);
+
+		if (entry->status == STATUS_PENDING ||
+			(entry->status == STATUS_SUCCEEDED &&
+			 !bms_is_member(entry->partition_id, repeated)))
+			continue;
+		if (entry->status == STATUS_SUCCEEDED && run->appends)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"cannot run packages of run %lld again, as they would append their rows twice",
+					(long long) run->id),
+				errhint(
+					"Begin a new run with mode => 'replace' and these packages."));
+		log_reset(run->id, entry);
+	}
+	run->tally = log_tally(run->id, NULL, NULL);
+}
+
+/* A step that puts a run back in the queue, unless it is active or has nothing
+ * to do. */
+void
+resume_run(void *arg)
+{
+	Resumption *resumption = arg;
+	int64 run_id = resumption->run->id;
+	Status status;
+	Run *run;
+
+	run_lock(run_id);
+	status = run_status(run_id);
+	if (is_active(status) && resumption->package_names != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("run %lld is still active", (long long) run_id),
+				errhint("Wait for it, or cancel it."));
+	if (is_active(status))
+		return;
+
+	run = run_load(run_id);
+	reset_packages(run, resumption->package_names);
+	if (status == STATUS_SUCCEEDED && run->tally.succeeded == run->packages &&
+		run->target.mode != MODE_STAGE)
+		return;
+
+	claim_run_name(run);
+	run->status = STATUS_RUNNING;
+	run->finished = 0;
+	run->failed_package = NULL;
+	run->failure = (Failure){0};
+	run->worker_limit = max_workers_setting;
+	run_save(run);
+	queue_add(run_id);
+	resumption->was_idle = true;
+}
+
+/* Returns whether the run was active.  No package commits afterwards. */
+bool
+cancel_run(int64 run_id)
+{
+	Status status;
+	Run *run;
+
+	run_lock(run_id);
+	status = run_status(run_id);
+	if (!is_active(status))
+		return false;
+
+	if (status == STATUS_QUEUED)
+		(void) queue_remove(run_id);
+	else
+		stop_workers(run_id, STOP_CANCELLED);
+
+	/* Unless its leader has recorded the end. */
+	run = run_load(run_id);
+	if (run->status == STATUS_RUNNING)
+	{
+		run->status = STATUS_CANCELLED;
+		run->finished = GetCurrentTimestamp();
+		run->tally = log_tally(run_id, NULL, NULL);
+		run_save(run);
+	}
+	return true;
+}
+
+PG_FUNCTION_INFO_V1(partexec_cancel);
+Datum
+partexec_cancel(PG_FUNCTION_ARGS)
+{
+	int64 run_id = controlled_run(fcinfo, 0)->id;
+
+	PreventCommandIfReadOnly("partexec.cancel()");
+	if (current_package != NULL && current_package->run_id == run_id)
+	{
+		(void) pool_stop_run(run_id, STOP_CANCELLED, SIGINT);
+		PG_RETURN_BOOL(true);
+	}
+	PG_RETURN_BOOL(cancel_run(run_id));
+}
+
+/* A running run's leader stores the new values when it ends. */
+PG_FUNCTION_INFO_V1(partexec_alter_run);
+Datum
+partexec_alter_run(PG_FUNCTION_ARGS)
+{
+	int64 run_id = controlled_run(fcinfo, 0)->id;
+	int workers =
+		(int) argument_count(fcinfo, 1, "workers", 1, PG_INT32_MAX, -1);
+	int pause_ms = (int) argument_milliseconds(fcinfo, 2, "pause", -1);
+	Run *run;
+
+	PreventCommandIfReadOnly("partexec.alter_run()");
+	run_lock(run_id);
+	if (run_status(run_id) == STATUS_RUNNING)
+	{
+		(void) pool_alter_run(run_id, workers, pause_ms);
+		PG_RETURN_VOID();
+	}
+
+	run = run_load(run_id);
+	run->workers = workers >= 0 ? workers : run->workers;
+	run->pause_ms = pause_ms >= 0 ? pause_ms : run->pause_ms;
+	run_save(run);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,276 @@
+/*
+ * history.c
+ *	  What is true of runs, and what that means for other runs.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "run/history.h"
+#include "support/arguments.h"
+#include "support/catalog.h"
+
+/* A run that has not ended is running only as long as it has a process. */
+void
+observe_run(int64 run_id, Observation *observation)
+{
+	observation->snapshot = pool_observe(run_id, &observation->liveness);
+	observation->run = run_find(run_id, observation->snapshot);
+	if (observation->run == NULL)
+		return;
+
+	observation->status = observation->run->status;
+	if (observation->status == STATUS_RUNNING &&
+		queue_has(run_id, observation->snapshot))
+		observation->status = STATUS_QUEUED;
+	else if (observation->status == STATUS_RUNNING &&
+			 !observation->liveness.led)
+		observation->status = STATUS_INTERRUPTED;
+
+	if (observation->status != STATUS_RUNNING)
+		observation->liveness = (Liveness){0};
+}
+
+void
+observation_end(Observation *observation)
+{
+	UnregisterSnapshot(observation->snapshot);
+}
+
+Status
+run_status(int64 run_id)
+{
+	Observation observation;
+
+	observe_run(run_id, &observation);
+	observation_end(&observation);
+	if (observation.run == NULL)
+		(void) run_load(run_id);
+	return observation.status;
+}
+
+bool
+is_active(Status status)
+{
+	return status == STATUS_QUEUED || status == STATUS_RUNNING;
+}
+
+/* The id of a run that must succeed first and has not, or zero. */
+int64
+unfinished_predecessor(const Run *run)
+{
+	ListCell *lc;
+
+	foreach(lc, run->starts == 0 ? run->after : NIL)
+	{
+		if (run_load(pg_strtoint64(lfirst(lc)))->status != STATUS_SUCCEEDED)
+			return pg_strtoint64(lfirst(lc));
+	}
+	return 0;
+}
+
+static bool
+comes_after(const Run *run, int64 run_id)
+{
+	ListCell *lc;
+
+	foreach(lc, run->after)
+	{
+		if (pg_strtoint64(lfirst(lc)) == run_id)
+			return true;
+	}
+	return false;
+}
+
+/* Once the run's success is committed. */
+void
+enqueue_successors(int64 run_id)
+{
+	ListCell *lc;
+
+	foreach(lc, queued_runs())
+	{
+		Run *run = run_find(*(int64 *) lfirst(lc), NULL);
+
+		if (run != NULL && comes_after(run, run_id))
+			(void) pool_enqueue(run->id, run_login_role(run),
+								run->worker_limit);
+	}
+}
+
+/* Refuse a second active run of a name.  The claim lasts until the commit. */
+void
+claim_run_name(const Run *run)
+{
+	bool taken;
+	ListCell *lc;
+
+	if (run->name == NULL)
+		return;
+
+	taken = !ConditionalLockDatabaseObject(
+		catalog_relation("run_name"),
+		hash_combine(run->owner, hash_bytes((const unsigned char *) run->name,
+											(int) strlen(run->name))),
+		0, ExclusiveLock);
+	foreach(lc, run_ids(run->owner, run->name, true))
+		taken |= is_active(run_status(*(int64 *) lfirst(lc)));
+
+	if (taken)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("a run named \"%s\" is already active", run->name),
+				errhint("Wait for it, or cancel it."));
+}
+
+/* Runs that are refused when their turn comes have loaded nothing. */
+static Run *
+latest_delta_run(Oid owner, const char *name)
+{
+	List *ids = run_ids(owner, name, false);
+
+	for (int i = list_length(ids) - 1; i >= 0; i--)
+	{
+		Run *run = run_find(*(int64 *) list_nth(ids, i), NULL);
+
+		if (run != NULL && run->delta != NULL && run->partitioning != NULL)
+			return run;
+	}
+	return NULL;
+}
+
+static bool
+same_texts(List *a, List *b)
+{
+	ListCell *left;
+	ListCell *right;
+
+	forboth(left, a, right, b)
+	{
+		if (strcmp(lfirst(left), lfirst(right)) != 0)
+			return false;
+	}
+	return list_length(a) == list_length(b);
+}
+
+static bool
+same_selection(const Run *a, const Run *b)
+{
+	Oid source = a->partitioning->source;
+
+	return source == b->partitioning->source &&
+		   equal(columns_named(source, a->delta),
+				 columns_named(source, b->delta)) &&
+		   (a->by && b->by
+				? datum_image_eq(partitioning_to_datum(a->by),
+								 partitioning_to_datum(b->by), false, -1)
+				: a->by == b->by) &&
+		   same_texts(a->package_names, b->package_names) &&
+		   same_texts(a->masks, b->masks) &&
+		   (a->others == OTHERS_SKIP) == (b->others == OTHERS_SKIP);
+}
+
+/* Where the last run of this name has left off. */
+DeltaPosition
+delta_position_before(const Run *run)
+{
+	Run *last = latest_delta_run(run->owner, run->name);
+
+	if (last == NULL)
+		return (DeltaPosition){0};
+
+	if (last->id > run->id)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("run %lld has loaded the delta \"%s\" since",
+					   (long long) last->id, run->name));
+	if (last->status != STATUS_SUCCEEDED)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("run %lld of the delta \"%s\" has not finished",
+				   (long long) last->id, run->name),
+			errhint("CALL partexec.resume(%lld) first.", (long long) last->id));
+	if (!same_selection(run, last))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the source and selection of the delta \"%s\" cannot change",
+				   run->name),
+			errdetail(
+				"Its position says nothing about rows that run %lld did not select.",
+				(long long) last->id),
+			errhint("Use another name."));
+	return last->position;
+}
+
+/* Does the run hold a delta's position, or does a run that may yet begin need
+ * it? */
+static bool
+is_needed(const Run *run, List *unstarted)
+{
+	Run *latest = run->delta ? latest_delta_run(run->owner, run->name) : NULL;
+	ListCell *lc;
+
+	foreach(lc, unstarted)
+	{
+		if (comes_after(lfirst(lc), run->id))
+			return true;
+	}
+	return latest != NULL && latest->id == run->id;
+}
+
+static bool
+has_aged(int64 run_id, TimestampTz limit, List *unstarted)
+{
+	Run *run = run_find(run_id, NULL);
+
+	return run != NULL && may_control_run(run) &&
+		   Max(run->finished, run->created) <= limit &&
+		   !is_active(run_status(run_id)) && !is_needed(run, unstarted);
+}
+
+PG_FUNCTION_INFO_V1(partexec_forget_runs);
+Datum
+partexec_forget_runs(PG_FUNCTION_ARGS)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec forget", ALLOCSET_DEFAULT_SIZES);
+	List *unstarted = NIL;
+	TimestampTz limit;
+	int64 forgotten = 0;
+	ListCell *lc;
+
+	require_argument(fcinfo, 0, "older_than");
+	PreventCommandIfReadOnly("forget_runs()");
+	limit = DatumGetTimestampTz(DirectFunctionCall2(
+		timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
+		PG_GETARG_DATUM(0)));
+	foreach(lc, queued_runs())
+		unstarted = lappend(unstarted, run_load(*(int64 *) lfirst(lc)));
+
+	foreach(lc, run_ids(InvalidOid, NULL, false))
+	{
+		int64 run_id = *(int64 *) lfirst(lc);
+		MemoryContext old = MemoryContextSwitchTo(scratch);
+
+		/* The deleted row keeps others off, so the lock need not last. */
+		if (has_aged(run_id, limit, unstarted) && run_try_lock(run_id))
+		{
+			if (has_aged(run_id, limit, unstarted))
+			{
+				run_delete(run_id);
+				forgotten++;
+			}
+			run_unlock(run_id);
+		}
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scratch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_RETURN_INT64(forgotten);
+}

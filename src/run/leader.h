@@ -1,0 +1,38 @@
+/*
+ * leader.h
+ *	  Taking a run from the queue to its end.
+ */
+#ifndef PARTEXEC_LEADER_H
+#define PARTEXEC_LEADER_H
+
+#include "run/runner.h"
+#include "run/waiting.h"
+
+typedef struct Leader
+{
+	Host host;
+	RunSlot *slot;
+	int64 run_id;
+	bool requeues; /* a cancel of this process puts the run back in the queue */
+	Vigil *vigil;
+
+	Run *run; /* NULL if it has not begun after all */
+	Runner *runner;
+	ErrorData *error; /* that has ended the run; not that of a package */
+
+	dsm_segment *segment; /* of the current level */
+	int first;
+	int end;
+	List *launches; /* handles of workers that may not have joined yet */
+} Leader;
+
+/* leader.c */
+extern ErrorData *lead_run(Leader *leader);
+extern void restart_if_stage_is_lost(Run *run);
+
+/* schedule.c */
+extern ErrorData *lead_levels(Leader *leader);
+extern void stop_workers(int64 run_id, Stop stop);
+extern void stop_own_workers(const Leader *leader);
+
+#endif

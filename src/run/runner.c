@@ -1,0 +1,445 @@
+/*
+ * runner.c
+ *	  Running packages of one level, one after another, in one process.
+ *
+ * An attempt is one step, which does the package's work and writes its log row.
+ * If it fails, another step logs the failure.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "common/pg_prng.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "pgstat.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "partitioning/limit.h"
+#include "run/runner.h"
+#include "run/waiting.h"
+
+/* A package this short is not worth a plan of its own for the next one. */
+#define QUICK_MSECS 20
+
+/* After a deadlock or a serialization failure. */
+#define CONFLICT_RETRIES 5
+#define CONFLICT_BACKOFF_MSECS 10
+
+#define BACKOFF_MSECS 100
+#define MAX_BACKOFF_MSECS 30000
+
+typedef struct Job
+{
+	Runner *runner;
+	int ordinal;
+	Package *package;
+	Activity activity;
+	int attempts;  /* since the run was last started */
+	bool was_done; /* before that */
+	int backoff_ms;
+} Job;
+
+/* Needs a transaction, and an open partitioning in the run. */
+Runner *
+runner_create(Run *run, RunSlot *slot)
+{
+	Runner *runner = palloc0(sizeof(Runner));
+
+	runner->run = run;
+	runner->slot = slot;
+	runner->current.run_id = run->id;
+	runner->current.owner = run->owner;
+	runner->current.partitioning = run->partitioning;
+	runner->current.filters = filters_load(run);
+	runner->reader = package_reader_create(run->id, run->partitioning, NULL);
+	runner->script = script_parse(run);
+	runner->temporary = temporary_objects();
+	runner->context = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec package", ALLOCSET_DEFAULT_SIZES);
+	return runner;
+}
+
+/* Before the process does anything but packages. */
+void
+runner_rest(Runner *runner)
+{
+	script_release(runner->script);
+	package_drop_plans();
+	runner->quick = false;
+}
+
+static void
+describe_package(void *arg)
+{
+	Job *job = arg;
+
+	if (job->package != NULL)
+		errcontext("package \"%s\" of partexec run %lld",
+				   job->activity.package_id, (long long) job->runner->run->id);
+}
+
+static void
+read_package(Job *job)
+{
+	Runner *runner = job->runner;
+	Package *package = package_read(runner->reader, job->ordinal);
+	char *id = package_id(runner->run->partitioning->name, package->name);
+
+	runner->entry = (LogEntry){.partition_id = package->id};
+	if (runner->run->starts > 1 &&
+		log_find(runner->run->id, package->id, &runner->entry))
+		job->was_done = runner->entry.status == STATUS_SUCCEEDED;
+
+	job->activity.partition_id = package->id;
+	strlcpy(job->activity.package_id, id,
+			pg_mbcliplen(id, (int) strlen(id), PACKAGE_ID_BYTES - 1) + 1);
+	job->package = package;
+}
+
+static void
+announce_attempt(Job *job)
+{
+	LogEntry *entry = &job->runner->entry;
+
+	job->attempts++;
+	job->activity.attempts = ++entry->attempts;
+	job->activity.started = entry->started = GetCurrentTimestamp();
+	entry->pid = MyProcPid;
+	slot_publish(&job->activity);
+
+	if (IsBackgroundWorker)
+	{
+		pgstat_report_appname(
+			psprintf("partexec run " INT64_FORMAT " package %d",
+					 job->runner->run->id, entry->partition_id));
+		pgstat_report_activity(STATE_RUNNING, job->runner->run->sql);
+	}
+}
+
+static void
+check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
+{
+	const Run *run = runner->run;
+
+	/* A table that has grown a little is still far from a limit of billions. */
+	if (!runner->quick || run->max_rows < row_limit(0))
+		runner->must_count =
+			selection_may_exceed(run->partitioning, run->max_rows);
+	if (runner->must_count)
+		check_row_limit(package, "selects",
+						spool && !package->is_others
+							? spool_rows(spool)
+							: count_selection(run->partitioning, package,
+											  runner->current.filters,
+											  run->max_rows),
+						run->max_rows);
+}
+
+/* A recording begins with the log entry of the attempt that has made it. */
+static uint64
+execute(Job *job, Execution *execution)
+{
+	Runner *runner = job->runner;
+
+	if (runner->phase != PHASE_WRITE)
+		execution->recording = level_recording(runner->level, job->ordinal,
+											   runner->phase == PHASE_RECORD);
+
+	if (runner->phase == PHASE_REPLAY)
+	{
+		buffile_read(execution->recording, &runner->entry,
+					 offsetof(LogEntry, failure), false);
+		script_replay(runner->script, execution);
+	}
+	else
+	{
+		if (runner->phase == PHASE_RECORD)
+			BufFileWrite(execution->recording, &runner->entry,
+						 offsetof(LogEntry, failure));
+		check_rows_selected(runner, job->package, execution->spool);
+		script_execute(runner->script, execution);
+	}
+
+	if (execution->recording != NULL)
+		BufFileClose(execution->recording);
+	return execution->rows;
+}
+
+static void
+log_outcome(Runner *runner, Status status)
+{
+	runner->entry.status = status;
+	runner->entry.finished = GetCurrentTimestamp();
+	log_write(runner->run->id, &runner->entry, runner->run->starts == 1);
+}
+
+static void
+attempt(void *arg)
+{
+	Job *job = arg;
+	Runner *runner = job->runner;
+	Spool spool = {&runner->level->files.fs, &runner->level->layout,
+				   job->ordinal - runner->level->first};
+	Execution execution = {.snapshot = level_snapshot(runner->level),
+						   .spool = runner->level->has_spool ? &spool : NULL};
+	int nestlevel = NewGUCNestLevel();
+
+	PushActiveSnapshot(execution.snapshot ? execution.snapshot
+										  : GetTransactionSnapshot());
+	if (job->package == NULL)
+		read_package(job);
+
+	/* Packages use all cores already, and parallel workers would know no
+	 * package. */
+	if (runner->run->partitioning->ncuts > 0)
+		max_parallel_workers_per_gather = 0;
+
+	if (!job->was_done)
+	{
+		announce_attempt(job);
+		execution.plans_kept =
+			package_enter(&runner->current, job->package,
+						  runner->entry.attempts, runner->quick);
+		alarm_start(ALARM_PACKAGE, runner->phase == PHASE_REPLAY
+									   ? 0
+									   : runner->run->timeout_ms);
+		runner->entry.rows = (int64) execute(job, &execution);
+		if (!runner->run->in_transaction && !runner->all_or_nothing)
+			AfterTriggerFireDeferred();
+		(void) alarm_stop(ALARM_PACKAGE);
+		clean_up_after_package(runner->temporary);
+
+		runner->entry.failure = (Failure){0};
+		if (runner->phase != PHASE_RECORD)
+			log_outcome(runner, STATUS_SUCCEEDED);
+		messages_store(runner->run->id, job->package->id);
+	}
+
+	/* This undoes the package's own SETs. */
+	AtEOXact_GUC(false, nestlevel);
+	PopActiveSnapshot();
+	UnregisterSnapshot(execution.snapshot);
+
+	if (runner->slot->stop >= STOP_CANCELLED)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("the run has been stopped"));
+}
+
+static ErrorData *
+try_package(Job *job)
+{
+	Runner *runner = job->runner;
+	ErrorContextCallback callback = {error_context_stack, describe_package,
+									 job};
+	int parallel_workers = max_parallel_workers_per_gather;
+	ErrorData *error;
+
+	error_context_stack = &callback;
+	messages_capture(runner->context, runner->run->in_transaction);
+
+	error = transact(runner->host, runner->run,
+					 runner->level->holder ? 0 : STEP_PACKAGE, attempt, job);
+
+	messages_end_capture();
+	error_context_stack = callback.previous;
+	max_parallel_workers_per_gather = parallel_workers;
+	package_leave();
+	selection_expect(NULL);
+	if (IsBackgroundWorker)
+		LockReleaseSession(USER_LOCKMETHOD);
+	return error;
+}
+
+/* Returns whether the error is the package's own, and not a cancel of the run.
+ */
+static bool
+note_error(Job *job, ErrorData *error)
+{
+	Runner *runner = job->runner;
+	Stop stop = runner->slot->stop;
+	bool timed_out = alarm_stop(ALARM_PACKAGE) &&
+					 error->sqlerrcode == ERRCODE_QUERY_CANCELED;
+
+	runner->entry.rows = 0;
+	if (stop >= STOP_CANCELLED ||
+		(error->sqlerrcode == ERRCODE_QUERY_CANCELED && !timed_out &&
+		 !IsBackgroundWorker))
+	{
+		runner->entry.status =
+			stop == STOP_ABANDONED ? STATUS_INTERRUPTED : STATUS_CANCELLED;
+		runner->entry.failure = (Failure){0};
+		return false;
+	}
+
+	if (timed_out)
+		error->message =
+			psprintf("the package took longer than its timeout of %d ms",
+					 runner->run->timeout_ms);
+	runner->entry.status = STATUS_FAILED;
+	runner->entry.failure = failure_of_error(error);
+	messages_add(error);
+	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),
+			errmsg("package \"%s\" of partexec run %lld failed: %s",
+				   job->activity.package_id, (long long) runner->run->id,
+				   error->message),
+			error->context ? errdetail_internal("%s", error->context) : 0,
+			errhidestmt(true));
+
+	if (runner->current.refused)
+		(void) pool_stop_run(runner->run->id, STOP_REFUSED, 0);
+	return true;
+}
+
+/* Sets the time to wait, which is random in part so that rivals do not meet
+ * again. */
+static bool
+deserves_retry(Job *job, const ErrorData *error)
+{
+	const Runner *runner = job->runner;
+	bool conflict = error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+					error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
+	int64 backoff = (int64) (conflict ? CONFLICT_BACKOFF_MSECS : BACKOFF_MSECS)
+					<< Min(job->attempts - 1, 16);
+
+	job->backoff_ms = (int) (Min(backoff, MAX_BACKOFF_MSECS) *
+							 (1 + pg_prng_double(&pg_global_prng_state) / 2));
+	return !runner->current.refused &&
+		   job->attempts <=
+			   Max(runner->run->retries, conflict ? CONFLICT_RETRIES : 0);
+}
+
+static void
+back_off(void *arg)
+{
+	Job *job = arg;
+	TimestampTz until =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), job->backoff_ms);
+
+	while (job->runner->slot->stop == STOP_NONE &&
+		   GetCurrentTimestamp() < until)
+		nap(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until));
+}
+
+/* The pause can be changed while it lasts. */
+static void
+take_pause(void *arg)
+{
+	Runner *runner = arg;
+	TimestampTz began = GetCurrentTimestamp();
+	long left;
+
+	while ((left = runner->slot->pause_ms - TimestampDifferenceMilliseconds(
+												began, GetCurrentTimestamp())) >
+			   0 &&
+		   slot_unclaimed(runner->slot) > 0)
+		nap(left);
+}
+
+/* A step. */
+void
+runner_log_failure(void *arg)
+{
+	Runner *runner = arg;
+
+	log_outcome(runner, runner->entry.status);
+	messages_store(runner->run->id, runner->entry.partition_id);
+}
+
+static void
+count_package(const Job *job)
+{
+	const Runner *runner = job->runner;
+	bool committed = runner->host != HOST_NESTED && !job->was_done;
+	bool succeeded = committed && runner->phase == PHASE_WRITE &&
+					 runner->entry.status == STATUS_SUCCEEDED;
+	int64 weight = runner->phase == PHASE_REPLAY ? 0 : job->package->rows + 1;
+	Progress change = {.succeeded = succeeded,
+					   .failed = !job->was_done &&
+								 runner->entry.status == STATUS_FAILED,
+					   .rows = succeeded ? runner->entry.rows : 0,
+					   .weight_done = job->was_done ? 0 : weight,
+					   .weight_left = -weight};
+
+	slot_count(runner->slot, &change);
+}
+
+/* Returns an error only if the work is to end here. */
+static ErrorData *
+run_package(Job *job)
+{
+	Runner *runner = job->runner;
+	ErrorData *error;
+	ErrorData *unlogged;
+	bool own_fault = true;
+
+	while ((error = try_package(job)) != NULL)
+	{
+		ErrorData *cancel;
+
+		if (job->package == NULL || job->was_done)
+			return error;
+		own_fault = note_error(job, error);
+		if (!own_fault || !deserves_retry(job, error))
+			break;
+
+		cancel = transact(runner->host, NULL, 0, back_off, job);
+		if (cancel != NULL || runner->slot->stop != STOP_NONE)
+		{
+			error = cancel ? cancel : error;
+			own_fault = cancel == NULL;
+			break;
+		}
+	}
+
+	if (error != NULL && runner->all_or_nothing)
+		return error;
+	if (error == NULL && runner->phase == PHASE_RECORD)
+		runner->entry.status = STATUS_PENDING;
+
+	unlogged = error ? transact(runner->host, NULL, STEP_SNAPSHOT | STEP_FINAL,
+								runner_log_failure, runner)
+					 : NULL;
+	count_package(job);
+	return unlogged ? unlogged : own_fault ? NULL : error;
+}
+
+/*
+ * Claim and run packages until none is left for this process, or the time has
+ * come.  An error that is returned lives until the runner works again.
+ */
+ErrorData *
+runner_work(Runner *runner, TimestampTz until)
+{
+	MemoryContext old = MemoryContextSwitchTo(runner->context);
+	TimestampTz now = GetCurrentTimestamp();
+	ErrorData *error = NULL;
+	int ordinal;
+
+	while (error == NULL && now < until &&
+		   (ordinal = slot_claim(runner->slot)) >= 0)
+	{
+		Job job = {runner, ordinal};
+		Activity idle = {0};
+		TimestampTz began = now;
+
+		messages_forget();
+		MemoryContextReset(runner->context);
+		runner->entry = (LogEntry){0};
+		error = run_package(&job);
+		slot_publish(&idle);
+
+		now = GetCurrentTimestamp();
+		runner->quick = !TimestampDifferenceExceeds(began, now, QUICK_MSECS);
+		if (error == NULL && runner->slot->pause_ms > 0 && !job.was_done &&
+			runner->phase != PHASE_REPLAY)
+			error = transact(runner->host, NULL, 0, take_pause, runner);
+	}
+	MemoryContextSwitchTo(old);
+	return error;
+}

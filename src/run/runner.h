@@ -1,0 +1,74 @@
+/*
+ * runner.h
+ *	  Running packages of one level, one after another, in one process.
+ */
+#ifndef PARTEXEC_RUNNER_H
+#define PARTEXEC_RUNNER_H
+
+#include "planner/current.h"
+#include "run/log.h"
+#include "run/pool.h"
+#include "run/script.h"
+#include "run/transact.h"
+#include "storage/sharedfileset.h"
+
+/* What the processes of one level share.  It fills a dynamic segment. */
+typedef struct Level
+{
+	SharedFileSet files; /* the spool, and the recordings of an atomic run */
+	int first;			 /* ordinals */
+	int end;
+	bool has_spool;
+	SpoolLayout layout;
+
+	/* If set, it keeps the snapshot that follows from being vacuumed away. */
+	PGPROC *holder;
+	char snapshot[FLEXIBLE_ARRAY_MEMBER];
+} Level;
+
+typedef enum Phase
+{
+	PHASE_WRITE,
+	PHASE_RECORD, /* an atomic run computes its rows */
+	PHASE_REPLAY  /* and then writes them */
+} Phase;
+
+typedef struct Runner
+{
+	Run *run;
+	RunSlot *slot;
+	Level *level;
+	Host host;
+	Phase phase;
+
+	/* The first failure ends the work, and is left for the caller to log. */
+	bool all_or_nothing;
+	LogEntry entry;
+
+	CurrentPackage current;
+	PackageReader *reader;
+	Script *script;
+	List *temporary;	   /* objects that were there before any package */
+	MemoryContext context; /* of one package */
+	bool quick;			   /* was the last package? */
+	bool must_count;	   /* could a package exceed the row limit? */
+} Runner;
+
+/* runner.c */
+extern Runner *runner_create(Run *run, RunSlot *slot);
+extern ErrorData *runner_work(Runner *runner, TimestampTz until);
+extern void runner_log_failure(void *runner);
+extern void runner_rest(Runner *runner);
+
+/* level.c */
+extern dsm_segment *level_create(Runner *runner, int first, int end,
+								 Snapshot snapshot);
+extern void level_route(Runner *runner);
+extern Snapshot level_snapshot(const Level *level);
+extern BufFile *level_recording(Level *level, int ordinal, bool create);
+
+/* cleanup.c */
+extern List *temporary_objects(void);
+extern void clean_up_after_package(List *temporary);
+
+#endif

@@ -1,0 +1,313 @@
+/*
+ * script.c
+ *	  Parsing the statements of a run, and what their syntax tells.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "run/script.h"
+
+/* The part of a statement that raw_expression_tree_walker() can walk, or NULL.
+ */
+static Node *
+walkable_part(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_SelectStmt:
+		case T_InsertStmt:
+		case T_UpdateStmt:
+		case T_DeleteStmt:
+		case T_MergeStmt:
+			return statement;
+		case T_CreateTableAsStmt:
+			return walkable_part(((CreateTableAsStmt *) statement)->query);
+		case T_ExplainStmt:
+			return walkable_part(((ExplainStmt *) statement)->query);
+		case T_CallStmt:
+			return (Node *) ((CallStmt *) statement)->funccall;
+		default:
+			return NULL;
+	}
+}
+
+static bool
+find_highest_parameter(Node *node, int *highest)
+{
+	if (node != NULL && IsA(node, ParamRef))
+		*highest = Max(*highest, ((ParamRef *) node)->number);
+	return raw_expression_tree_walker(node, find_highest_parameter, highest);
+}
+
+static IntoClause *
+table_made_by(Node *statement)
+{
+	if (IsA(statement, CreateTableAsStmt))
+		return ((CreateTableAsStmt *) statement)->into;
+	return IsA(statement, SelectStmt) ? ((SelectStmt *) statement)->intoClause
+									  : NULL;
+}
+
+static void
+check_kind(const Run *run, Node *statement)
+{
+	bool one_package = run->by != NULL && run->by->ncuts == 0;
+
+	if (IsA(statement, TransactionStmt))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
+			errmsg("the statements of a run cannot begin or end transactions"),
+			errdetail(
+				"Each package is one transaction, together with its log row."));
+	if (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->filename == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a package cannot COPY to or from the client"));
+	if (table_made_by(statement) != NULL &&
+		!changes_only_temporary(statement) && !one_package)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("every package would create the table \"%s\"",
+				   table_made_by(statement)->rel->relname),
+			errhint("Pass the query alone, with target and mode => 'create'."));
+}
+
+Script *
+script_parse(const Run *run)
+{
+	ErrorContextCallback callback = {error_context_stack, sql_error_position,
+									 run->sql};
+	Script *script = palloc0(sizeof(Script));
+	Statement *last = NULL;
+	ListCell *lc;
+
+	script->run = run;
+	error_context_stack = &callback;
+	foreach(lc, pg_parse_query(run->sql))
+	{
+		last = palloc0(sizeof(Statement));
+		last->raw = lfirst(lc);
+		check_kind(run, last->raw->stmt);
+		find_highest_parameter(walkable_part(last->raw->stmt),
+							   &last->parameters);
+		last->selection.has_parameters = last->parameters > 0;
+		script->parameters = Max(script->parameters, last->parameters);
+		script->statements = lappend(script->statements, last);
+	}
+	error_context_stack = callback.previous;
+
+	if (last == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("sql must not be empty"));
+	last->fills_target = run->target.name != NULL;
+	if (last->fills_target && (!IsA(last->raw->stmt, SelectStmt) ||
+							   table_made_by(last->raw->stmt) != NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("with a target, the last statement must be a query"));
+	return script;
+}
+
+static bool
+is_temporary(RangeVar *name)
+{
+	Oid relid;
+
+	if (name->relpersistence == RELPERSISTENCE_TEMP ||
+		(name->schemaname && strcmp(name->schemaname, "pg_temp") == 0))
+		return true;
+	relid = RangeVarGetRelid(name, NoLock, true);
+	return OidIsValid(relid) &&
+		   get_rel_persistence(relid) == RELPERSISTENCE_TEMP;
+}
+
+static bool
+find_temporary(Node *node, RangeVar **found)
+{
+	if (node != NULL && IsA(node, RangeVar) &&
+		((RangeVar *) node)->relpersistence != RELPERSISTENCE_TEMP)
+	{
+		Oid relid = RangeVarGetRelid((RangeVar *) node, NoLock, true);
+
+		if (OidIsValid(relid) &&
+			get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+			*found = (RangeVar *) node;
+	}
+	return raw_expression_tree_walker(node, find_temporary, found);
+}
+
+static void
+refuse_if_temporary(Oid relid)
+{
+	if (OidIsValid(relid) && get_rel_name(relid) != NULL &&
+		get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("workers cannot see the temporary table \"%s\"",
+					   get_rel_name(relid)),
+				errhint("Use in_transaction => true, or an unlogged table."));
+}
+
+/* For a run that workers are to execute. */
+void
+script_refuse_temporary(const Script *script)
+{
+	const Run *run = script->run;
+	RangeVar *found = NULL;
+	ListCell *lc;
+
+	foreach(lc, script->statements)
+		find_temporary(walkable_part(((Statement *) lfirst(lc))->raw->stmt),
+					   &found);
+	refuse_if_temporary(found ? RangeVarGetRelid(found, NoLock, true)
+							  : InvalidOid);
+	refuse_if_temporary(run->by ? run->by->source : InvalidOid);
+
+	if (run->target.name != NULL &&
+		strncmp(run->target.name, "pg_temp.", strlen("pg_temp.")) == 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("workers cannot write to the temporary table %s",
+					   run->target.name),
+				errhint("Use in_transaction => true, or an unlogged table."));
+}
+
+static List *
+relations_changed(Node *statement)
+{
+	List *names = NIL;
+	ListCell *lc;
+
+	if (table_made_by(statement) != NULL)
+		return list_make1(table_made_by(statement)->rel);
+
+	switch (nodeTag(statement))
+	{
+		case T_InsertStmt:
+			return list_make1(((InsertStmt *) statement)->relation);
+		case T_UpdateStmt:
+			return list_make1(((UpdateStmt *) statement)->relation);
+		case T_DeleteStmt:
+			return list_make1(((DeleteStmt *) statement)->relation);
+		case T_MergeStmt:
+			return list_make1(((MergeStmt *) statement)->relation);
+		case T_CreateStmt:
+			return list_make1(((CreateStmt *) statement)->relation);
+		case T_ViewStmt:
+			return list_make1(((ViewStmt *) statement)->view);
+		case T_IndexStmt:
+			return list_make1(((IndexStmt *) statement)->relation);
+		case T_AlterTableStmt:
+			return list_make1(((AlterTableStmt *) statement)->relation);
+		case T_TruncateStmt:
+			return ((TruncateStmt *) statement)->relations;
+		case T_DropStmt:
+			foreach(lc, ((DropStmt *) statement)->removeType == OBJECT_TABLE
+							? ((DropStmt *) statement)->objects
+							: NIL)
+				names = lappend(names, makeRangeVarFromNameList(lfirst(lc)));
+			return names;
+		default:
+			return NIL;
+	}
+}
+
+/* Such a statement is the package's own business. */
+bool
+changes_only_temporary(Node *statement)
+{
+	List *names = relations_changed(statement);
+	ListCell *lc;
+
+	foreach(lc, names)
+	{
+		if (!is_temporary(lfirst(lc)))
+			return false;
+	}
+	return names != NIL;
+}
+
+static bool
+may_change_names(Node *statement)
+{
+	if (IsA(statement, VariableSetStmt))
+		return ((VariableSetStmt *) statement)->name == NULL ||
+			   pg_strcasecmp(((VariableSetStmt *) statement)->name,
+							 "search_path") == 0;
+	return table_made_by(statement) != NULL || IsA(statement, CallStmt) ||
+		   (walkable_part(statement) == NULL && !IsA(statement, LockStmt));
+}
+
+/* The statements that can be analyzed before those ahead of them have run. */
+List *
+script_foreseeable(const Script *script)
+{
+	List *statements = NIL;
+	ListCell *lc;
+
+	foreach(lc, script->statements)
+	{
+		statements = lappend(statements, lfirst(lc));
+		if (may_change_names(((Statement *) lfirst(lc))->raw->stmt))
+			break;
+	}
+	return statements;
+}
+
+/* "values" gives the types of $n, and may be NULL if there is none. */
+Query *
+statement_analyze(const Script *script, RawStmt *raw,
+				  const PackageValues *values)
+{
+	ErrorContextCallback callback = {error_context_stack, sql_error_position,
+									 script->run->sql};
+	Query *query;
+
+	error_context_stack = &callback;
+	query = parse_analyze_fixedparams(
+		copyObject(raw), script->run->sql, values ? values->types : NULL,
+		values ? Min(values->count, script->parameters) : 0, NULL);
+	error_context_stack = callback.previous;
+	return query;
+}
+
+/* What the planner would get of a statement. */
+List *
+statement_queries(Query *analyzed)
+{
+	Query *query = analyzed->commandType == CMD_UTILITY
+					   ? UtilityContainsQuery(analyzed->utilityStmt)
+					   : analyzed;
+	List *queries = NIL;
+	ListCell *lc;
+
+	foreach(lc, query ? QueryRewrite(copyObject(query)) : NIL)
+	{
+		if (((Query *) lfirst(lc))->commandType != CMD_UTILITY)
+			queries = lappend(queries, lfirst(lc));
+	}
+	return queries;
+}
+
+/* The statement itself, or the INSERT that takes its rows to the target. */
+RawStmt *
+statement_to_run(const Script *script, Statement *statement,
+				 const PackageValues *values)
+{
+	const Target *target = &script->run->target;
+
+	if (!statement->fills_target)
+		return statement->raw;
+
+	if (statement->raw != NULL)
+		statement->columns = ExecCleanTargetListLength(
+			statement_analyze(script, statement->raw, values)->targetList);
+	statement->selection.target = target_relation(target->table, false);
+	statement->selection.fills_slice = target->method == MODE_REPLACE;
+	return target_insert(target, statement->raw, statement->columns);
+}

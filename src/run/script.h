@@ -1,0 +1,60 @@
+/*
+ * script.h
+ *	  The statements of a run.
+ */
+#ifndef PARTEXEC_SCRIPT_H
+#define PARTEXEC_SCRIPT_H
+
+#include "planner/selection.h"
+#include "run/run.h"
+#include "utils/plancache.h"
+
+typedef struct Statement
+{
+	RawStmt *raw;
+	int parameters; /* the highest $n */
+	bool fills_target;
+	Selection selection;
+
+	CachedPlanSource *plans;
+	int columns;   /* of the query for a target, once it is known */
+	bool consults; /* it has consulted the package with the cached plans */
+} Statement;
+
+typedef struct Script
+{
+	const Run *run;
+	List *statements;
+	int parameters;
+	Statement replay; /* writes the recorded rows of an atomic run */
+} Script;
+
+/* One package's pass through a script. */
+typedef struct Execution
+{
+	bool plans_kept;	/* since the last package */
+	Snapshot snapshot;	/* of the level, or NULL */
+	Spool *spool;		/* or NULL */
+	BufFile *recording; /* takes the target's rows instead, or NULL */
+	uint64 rows;		/* the result */
+} Execution;
+
+/* script.c */
+extern Script *script_parse(const Run *run);
+extern void script_refuse_temporary(const Script *script);
+extern List *script_foreseeable(const Script *script);
+extern Query *statement_analyze(const Script *script, RawStmt *raw,
+								const PackageValues *values);
+extern List *statement_queries(Query *analyzed);
+extern RawStmt *statement_to_run(const Script *script, Statement *statement,
+								 const PackageValues *values);
+extern bool changes_only_temporary(Node *statement);
+
+/* execute.c */
+extern void execute_init(void);
+extern void script_execute(Script *script, Execution *execution);
+extern void script_replay(Script *script, Execution *execution);
+extern void script_probe(Script *script, Routing *probe);
+extern void script_release(Script *script);
+
+#endif
