@@ -8,6 +8,10 @@ PGFILEDESC = "partexec - run big jobs in disjoint packages"
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 PG_CPPFLAGS = -Isrc -DPARTEXEC_VERSION='"$(EXTVERSION)"'
 
+# Blocks on foreign partitions talk to their servers.
+PG_CPPFLAGS += -I$(libpq_srcdir)
+SHLIB_LINK_INTERNAL = $(libpq)
+
 # The extension script is the files of sql/, in the order of their names.
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
@@ -30,6 +34,11 @@ SCRIPTED = demo test bench lint
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# Other libraries in the server may use the same names as this one.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,-Bsymbolic
+endif
 
 $(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
 

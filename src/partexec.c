@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "block/block.h"
 #include "partitioning/limit.h"
 #include "planner/local/local.h"
 #include "planner/pushdown/pushdown.h"
@@ -14,6 +15,7 @@
 #include "run/log.h"
 #include "run/pool.h"
 #include "run/script.h"
+#include "table/table.h"
 #include "trace.h"
 
 PG_MODULE_MAGIC;
@@ -32,10 +34,12 @@ _PG_init(void)
 	limit_init();
 	local_execution_init();
 	pushdown_init();
+	block_init();
 	selection_init();
 	pool_init();
 	execute_init();
 	messages_init();
+	table_init();
 
 	MarkGUCPrefixReserved("partexec");
 }
