@@ -121,8 +121,8 @@ final_status(const Leader *leader, Run *run)
 
 	run->tally = log_tally(run->id, NULL, &failed);
 	if (run->partitioning != NULL && run->tally.succeeded == run->packages &&
-		run->target.method != MODE_PURGE &&
-		(leader->runner != NULL || run->packages > 0) &&
+		run->target.method != MODE_PURGE && leader->runner != NULL &&
+		(leader->runner->maintenance == NULL || leader->has_maintained) &&
 		(leader->error == NULL || was_cancelled(leader)))
 		return STATUS_SUCCEEDED;
 	if (was_cancelled(leader))

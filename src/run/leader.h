@@ -18,7 +18,8 @@ typedef struct Leader
 
 	Run *run; /* NULL if it has not begun after all */
 	Runner *runner;
-	ErrorData *error; /* that has ended the run; not that of a package */
+	bool has_maintained; /* the parent, after the packages of its partitions */
+	ErrorData *error;	 /* that has ended the run; not that of a package */
 
 	dsm_segment *segment; /* of the current level */
 	int first;

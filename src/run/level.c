@@ -101,7 +101,7 @@ spool_pays(Runner *runner)
 	Probe probe = {runner};
 	ErrorData *error;
 
-	if (packages < MIN_ROUTED_PACKAGES ||
+	if (packages < MIN_ROUTED_PACKAGES || runner->maintenance != NULL ||
 		(source_pages(partitioning->source) >= 0 &&
 		 source_pages(partitioning->source) < MIN_ROUTED_PAGES))
 		return false;

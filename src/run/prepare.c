@@ -18,13 +18,14 @@
 #include "planner/guard.h"
 #include "run/history.h"
 #include "run/log.h"
-#include "run/script.h"
+#include "run/maintenance.h"
 #include "target/mask.h"
 
 typedef struct Preparation
 {
 	Run *run;
 	Script *script;
+	Node *maintenance;
 	TargetUse use;
 	Query *query; /* for the target, as analyzed; NULL if that cannot be done
 					 yet */
@@ -201,8 +202,13 @@ begin_preparation(Run *run, bool warn)
 	if (run->target.name != NULL)
 		settle_target(run);
 
-	use->partitioning = run->partitioning =
-		run->by ? open_given(run) : choose(preparation);
+	preparation->maintenance = maintenance_statement(preparation->script);
+	if (preparation->maintenance != NULL)
+		run->partitioning =
+			maintenance_partitioning(run, preparation->maintenance);
+	else
+		run->partitioning = run->by ? open_given(run) : choose(preparation);
+	use->partitioning = run->partitioning;
 	use->masks = masks_keys(run->partitioning->source, run->masks);
 	use->delta =
 		run->delta ? delta_key(run->partitioning->source, run->delta) : NIL;
@@ -394,6 +400,10 @@ run_prepare(Run *run, bool warn)
 	packages = find_packages(run, list_concat_copy(masks, delta));
 	if (preparation->script->parameters > 0)
 		check_parameters(preparation, packages);
+
+	if (preparation->maintenance != NULL)
+		packages =
+			maintenance_packages(run, preparation->maintenance, packages);
 
 	if (packages != NIL)
 		package_values(run->partitioning, linitial(packages), &values);

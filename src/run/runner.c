@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "partitioning/limit.h"
+#include "run/maintenance.h"
 #include "run/runner.h"
 #include "run/waiting.h"
 
@@ -59,6 +60,7 @@ runner_create(Run *run, RunSlot *slot)
 	runner->current.filters = filters_load(run);
 	runner->reader = package_reader_create(run->id, run->partitioning, NULL);
 	runner->script = script_parse(run);
+	runner->maintenance = maintenance_statement(runner->script);
 	runner->temporary = temporary_objects();
 	runner->context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec package", ALLOCSET_DEFAULT_SIZES);
@@ -231,6 +233,33 @@ attempt(void *arg)
 				errmsg("the run has been stopped"));
 }
 
+/* The statement may commit, but then it does no harm if it is repeated. */
+static void
+attempt_maintenance(void *arg)
+{
+	Job *job = arg;
+	Runner *runner = job->runner;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (job->package == NULL)
+		read_package(job);
+	PopActiveSnapshot();
+	if (job->was_done)
+		return;
+
+	announce_attempt(job);
+	alarm_start(ALARM_PACKAGE, runner->run->timeout_ms);
+	maintain_partition(runner->run, runner->maintenance,
+					   job->package->terms[0]->partition);
+	(void) alarm_stop(ALARM_PACKAGE);
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	runner->entry.failure = (Failure){0};
+	log_outcome(runner, STATUS_SUCCEEDED);
+	messages_store(runner->run->id, job->package->id);
+	PopActiveSnapshot();
+}
+
 static ErrorData *
 try_package(Job *job)
 {
@@ -243,7 +272,14 @@ try_package(Job *job)
 	error_context_stack = &callback;
 	messages_capture(runner->context, runner->run->in_transaction);
 
-	error = transact(runner->host, runner->run,
+	if (runner->maintenance != NULL)
+		error = transact(runner->host, runner->run,
+						 maintenance_commits(runner->maintenance) ? STEP_COMMITS
+																  : 0,
+						 attempt_maintenance, job);
+	else
+		error =
+			transact(runner->host, runner->run,
 					 runner->level->holder ? 0 : STEP_PACKAGE, attempt, job);
 
 	messages_end_capture();

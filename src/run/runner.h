@@ -48,7 +48,8 @@ typedef struct Runner
 	CurrentPackage current;
 	PackageReader *reader;
 	Script *script;
-	List *temporary;	   /* objects that were there before any package */
+	Node *maintenance; /* its statement, if it is one for whole partitions */
+	List *temporary;   /* objects that were there before any package */
 	MemoryContext context; /* of one package */
 	bool quick;			   /* was the last package? */
 	bool must_count;	   /* could a package exceed the row limit? */

@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "run/leader.h"
+#include "run/maintenance.h"
 
 /* How long a leader takes packages before it looks after the run again. */
 #define TURN_MSECS 100
@@ -117,7 +118,8 @@ supervise(void *arg)
 	int others = slot_others(slot);
 	bool has_work = slot_unclaimed(slot) > 0;
 
-	if (has_work && !works && others == 0 && coming == 0 && !slot->worker_died)
+	if (has_work && !works && others == 0 && coming == 0 &&
+		!slot->worker_died && !maintenance_commits(leader->runner->maintenance))
 	{
 		works = slot_start_working(slot);
 
@@ -366,6 +368,15 @@ levels_in_one_transaction(void *arg)
 	leader->error = all_or_nothing(leader, levels_in_one_go);
 }
 
+static void
+finish_maintenance(void *arg)
+{
+	Leader *leader = arg;
+
+	maintain_parent(leader->run, leader->runner->maintenance);
+	leader->has_maintained = true;
+}
+
 /* Returns an error of the run itself, or a cancel.  Packages log their own. */
 ErrorData *
 lead_levels(Leader *leader)
@@ -395,5 +406,9 @@ lead_levels(Leader *leader)
 				error = work_off(leader, leader->host, false);
 		}
 	}
+	if (error == NULL && leader->error == NULL &&
+		leader->runner->maintenance != NULL && may_go_on(leader))
+		error = transact(leader->host, run, STEP_SNAPSHOT, finish_maintenance,
+						 leader);
 	return error ? error : leader->error;
 }

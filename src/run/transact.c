@@ -109,7 +109,7 @@ step_in_worker(const Step *step)
 
 	if (step->run != NULL && !worker_is_set_up)
 		set_up_worker(step->run);
-	if (step->run != NULL)
+	if (step->run != NULL && !(step->flags & STEP_COMMITS))
 		SetUserIdAndSecContext(step->run->owner, SECURITY_LOCAL_USERID_CHANGE);
 	act(step);
 	commit(step, CommitTransactionCommand);

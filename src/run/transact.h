@@ -19,6 +19,12 @@ typedef enum Host
 #define STEP_FINAL 0x04	   /* it records an outcome, so a cancel must wait */
 #define STEP_PACKAGE 0x08  /* it has the caller's isolation level */
 
+/*
+ * The action commits by itself, which needs a worker.  It must not run a user's
+ * code other than in a security-restricted operation.
+ */
+#define STEP_COMMITS 0x10
+
 extern ErrorData *transact(Host host, const Run *run, int flags,
 						   void (*action)(void *), void *arg);
 extern void transact_or_throw(Host host, const Run *run, int flags,
