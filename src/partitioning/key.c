@@ -73,6 +73,17 @@ columns_spelled_as_sql(Oid relid, const char *spelling)
 	return attnums;
 }
 
+static const char *
+unquoted(const char *spelling)
+{
+	List *names;
+
+	return SplitIdentifierString(pstrdup(spelling), ',', &names) &&
+				   list_length(names) == 1
+			   ? linitial(names)
+			   : spelling;
+}
+
 /* The numbers of the columns that a user names, as in SQL or as stored. */
 List *
 columns_named(Oid relid, const char *spelling)
@@ -90,11 +101,11 @@ columns_named(Oid relid, const char *spelling)
 		return attnums;
 
 	if (stored <= 0)
-		stored = column_spelled_loosely(relid, spelling);
+		stored = column_spelled_loosely(relid, unquoted(spelling));
 	if (stored <= 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist",
-					   spelling, get_rel_name(relid)));
+					   unquoted(spelling), get_rel_name(relid)));
 	return list_make1_int(stored);
 }
 
