@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
@@ -47,6 +46,15 @@ check_may_begin(const char *command)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot call %s within a security-restricted operation",
 					   command));
+}
+
+/* A leader also runs users' code outside packages, such as that of a mask. */
+static void
+refuse_inside_run(const char *command)
+{
+	if (current_package != NULL || pool_has_member(MyProcPid))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a package cannot call %s", command));
 }
 
 static void
@@ -110,7 +118,7 @@ look(void *arg)
 
 	run = run_in_turn(run_load(follower->run_id));
 	if (unfinished_predecessor(run) == 0 &&
-		run_status(run->id) == STATUS_QUEUED && !RecoveryInProgress())
+		run_status(run->id) == STATUS_QUEUED)
 		get_going(follower, run);
 	if (follower->slot == NULL)
 		vigil_keep(&follower->vigil, run->id, true);
@@ -237,9 +245,7 @@ partexec_run(PG_FUNCTION_ARGS)
 	if (!run->in_transaction)
 		require_commits(fcinfo, "partexec.run()",
 						"Use in_transaction => true, or partexec.start().");
-	if (current_package != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a package cannot call partexec.run()"));
+	refuse_inside_run("partexec.run()");
 	if (!run->in_transaction)
 		SPI_commit();
 
@@ -268,7 +274,8 @@ partexec_start(PG_FUNCTION_ARGS)
 		run->timeout_ms = StatementTimeout;
 
 	enter_run(run, false);
-	enqueue_at_commit(run->id, run_login_role(run), run->worker_limit);
+	enqueue_at_commit(run->id, run_login_role(run), run->worker_limit,
+					  unfinished_predecessor(run) == 0);
 	PG_RETURN_INT64(run->id);
 }
 
@@ -298,9 +305,10 @@ partexec_wait(PG_FUNCTION_ARGS)
 				(long long) follower.run_id),
 			errdetail("It begins only when this transaction commits."),
 			errhint("COMMIT first, or use CALL partexec.run()."));
-	if (current_package != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a package cannot wait for a run"));
+	refuse_inside_run("partexec.wait()");
+
+	/* A standby cannot tell whether the primary's workers are alive. */
+	PreventCommandDuringRecovery("partexec.wait()");
 
 	connect_to_spi(fcinfo);
 	if (follower.host == HOST_PROCEDURE)
@@ -339,7 +347,8 @@ partexec_resume(PG_FUNCTION_ARGS)
 
 	if (run_status(follower.run_id) == STATUS_QUEUED)
 		enqueue_at_commit(follower.run_id, run_login_role(resumption.run),
-						  max_workers_setting);
+						  max_workers_setting,
+						  unfinished_predecessor(resumption.run) == 0);
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -51,15 +51,15 @@ reset_packages(Run *run, List *names)
 	ListCell *lc;
 
 	restart_if_stage_is_lost(run);
-	foreach(lc, log_entries(run->id, NULL))
+	log_reset_unsuccessful(run->id);
+	foreach(lc, repeated ? log_entries(run->id, NULL) : NIL)
 	{
 		LogEntry *entry = lfirst(lc);
 
-		if (entry->status == STATUS_PENDING ||
-			(entry->status == STATUS_SUCCEEDED &&
-			 !bms_is_member(entry->partition_id, repeated)))
+		if (entry->status != STATUS_SUCCEEDED ||
+			!bms_is_member(entry->partition_id, repeated))
 			continue;
-		if (entry->status == STATUS_SUCCEEDED && run->appends)
+		if (run->appends)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg(
@@ -120,10 +120,10 @@ cancel_run(int64 run_id)
 	if (!is_active(status))
 		return false;
 
-	if (status == STATUS_QUEUED)
-		(void) queue_remove(run_id);
-	else
+	/* A leader may put the run back in the queue until it has stopped. */
+	if (status == STATUS_RUNNING)
 		stop_workers(run_id, STOP_CANCELLED);
+	(void) queue_remove(run_id);
 
 	/* Unless its leader has recorded the end. */
 	run = run_load(run_id);
@@ -167,7 +167,9 @@ partexec_alter_run(PG_FUNCTION_ARGS)
 	run_lock(run_id);
 	if (run_status(run_id) == STATUS_RUNNING)
 	{
-		(void) pool_alter_run(run_id, workers, pause_ms);
+		/* The leader may be deep in a package of its own. */
+		(void) launch_workers(pool_alter_run(run_id, workers, pause_ms), false);
+		run_unlock(run_id);
 		PG_RETURN_VOID();
 	}
 

@@ -36,7 +36,10 @@ observe_run(int64 run_id, Observation *observation)
 		observation->status = STATUS_INTERRUPTED;
 
 	if (observation->status != STATUS_RUNNING)
-		observation->liveness = (Liveness){0};
+		observation->liveness =
+			(Liveness){.members = observation->status == STATUS_QUEUED
+									  ? observation->liveness.members
+									  : NIL};
 }
 
 void
@@ -78,11 +81,11 @@ unfinished_predecessor(const Run *run)
 }
 
 static bool
-comes_after(const Run *run, int64 run_id)
+lists_run(List *ids, int64 run_id)
 {
 	ListCell *lc;
 
-	foreach(lc, run->after)
+	foreach(lc, ids)
 	{
 		if (pg_strtoint64(lfirst(lc)) == run_id)
 			return true;
@@ -100,7 +103,7 @@ enqueue_successors(int64 run_id)
 	{
 		Run *run = run_find(*(int64 *) lfirst(lc), NULL);
 
-		if (run != NULL && comes_after(run, run_id))
+		if (run != NULL && lists_run(run->after, run_id))
 			(void) pool_enqueue(run->id, run_login_role(run),
 								run->worker_limit);
 	}
@@ -208,30 +211,39 @@ delta_position_before(const Run *run)
 	return last->position;
 }
 
-/* Does the run hold a delta's position, or does a run that may yet begin need
- * it? */
+/* Does a run that has yet to begin come after it, or a delta go on from it? */
 static bool
-is_needed(const Run *run, List *unstarted)
+is_needed(const Run *run, List *awaited)
 {
 	Run *latest = run->delta ? latest_delta_run(run->owner, run->name) : NULL;
-	ListCell *lc;
 
-	foreach(lc, unstarted)
-	{
-		if (comes_after(lfirst(lc), run->id))
-			return true;
-	}
-	return latest != NULL && latest->id == run->id;
+	return lists_run(awaited, run->id) ||
+		   (latest != NULL && latest->id == run->id);
 }
 
 static bool
-has_aged(int64 run_id, TimestampTz limit, List *unstarted)
+has_aged(int64 run_id, TimestampTz limit, List *awaited)
 {
 	Run *run = run_find(run_id, NULL);
 
 	return run != NULL && may_control_run(run) &&
-		   Max(run->finished, run->created) <= limit &&
-		   !is_active(run_status(run_id)) && !is_needed(run, unstarted);
+		   Max(run->finished, Max(run->started, run->created)) <= limit &&
+		   !is_active(run_status(run_id)) && !is_needed(run, awaited);
+}
+
+/* The deleted row keeps others off, so the run's lock need not last. */
+static bool
+forget_run(int64 run_id, TimestampTz limit, List *awaited)
+{
+	bool aged;
+
+	if (!has_aged(run_id, limit, awaited) || !run_try_lock(run_id))
+		return false;
+	aged = has_aged(run_id, limit, awaited);
+	if (aged)
+		run_delete(run_id);
+	run_unlock(run_id);
+	return aged;
 }
 
 PG_FUNCTION_INFO_V1(partexec_forget_runs);
@@ -240,35 +252,35 @@ partexec_forget_runs(PG_FUNCTION_ARGS)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec forget", ALLOCSET_DEFAULT_SIZES);
-	List *unstarted = NIL;
+	List *awaited = NIL;
 	TimestampTz limit;
 	int64 forgotten = 0;
+	List *ids;
 	ListCell *lc;
 
 	require_argument(fcinfo, 0, "older_than");
-	PreventCommandIfReadOnly("forget_runs()");
+	PreventCommandIfReadOnly("partexec.forget_runs()");
 	limit = DatumGetTimestampTz(DirectFunctionCall2(
 		timestamptz_mi_interval, TimestampTzGetDatum(GetCurrentTimestamp()),
 		PG_GETARG_DATUM(0)));
-	foreach(lc, queued_runs())
-		unstarted = lappend(unstarted, run_load(*(int64 *) lfirst(lc)));
 
-	foreach(lc, run_ids(InvalidOid, NULL, false))
+	/* One call of a role at a time. */
+	LockDatabaseObject(catalog_relation("run_pkey"), GetUserId(), 0,
+					   ExclusiveLock);
+
+	/* Each run is judged before those that it comes after. */
+	ids = run_ids(InvalidOid, NULL, false);
+	for (int i = list_length(ids) - 1; i >= 0; i--)
 	{
-		int64 run_id = *(int64 *) lfirst(lc);
+		int64 run_id = *(int64 *) list_nth(ids, i);
 		MemoryContext old = MemoryContextSwitchTo(scratch);
+		bool is_gone = forget_run(run_id, limit, awaited);
+		Run *kept = is_gone ? NULL : run_find(run_id, NULL);
 
-		/* The deleted row keeps others off, so the lock need not last. */
-		if (has_aged(run_id, limit, unstarted) && run_try_lock(run_id))
-		{
-			if (has_aged(run_id, limit, unstarted))
-			{
-				run_delete(run_id);
-				forgotten++;
-			}
-			run_unlock(run_id);
-		}
 		MemoryContextSwitchTo(old);
+		forgotten += is_gone;
+		foreach(lc, kept != NULL && kept->starts == 0 ? kept->after : NIL)
+			awaited = lappend(awaited, pstrdup(lfirst(lc)));
 		MemoryContextReset(scratch);
 		CHECK_FOR_INTERRUPTS();
 	}

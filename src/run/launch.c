@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
+
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
@@ -15,11 +17,15 @@
 
 #include "run/pool.h"
 
+#define SLOT_POLLS 50
+#define SLOT_POLL_USECS 5000
+
 typedef struct Enqueued
 {
 	int64 run_id;
 	Oid login_role;
 	int worker_limit;
+	bool is_due; /* it waits for no other run */
 } Enqueued;
 
 /* The runs that the current transaction has put in the queue. */
@@ -51,8 +57,9 @@ launch_workers(int count, bool notify_me)
 	return handles;
 }
 
-Launched
-launch_leaders(void)
+/* Fewer than "needed" are too few, if the limit allows as many. */
+static Launched
+launch_for_line(int needed)
 {
 	int waiting;
 	int missing = pool_leaders_missing(&waiting);
@@ -60,9 +67,34 @@ launch_leaders(void)
 	int launched = list_length(handles);
 
 	list_free_deep(handles);
-	return launched < missing	? LAUNCHED_TOO_FEW
-		   : launched < waiting ? LAUNCHED_TO_LIMIT
-								: LAUNCHED_ALL;
+	return launched < Min(missing, needed) ? LAUNCHED_TOO_FEW
+		   : missing < waiting			   ? LAUNCHED_TO_LIMIT
+										   : LAUNCHED_ALL;
+}
+
+Launched
+launch_leaders(void)
+{
+	return launch_for_line(INT_MAX);
+}
+
+/*
+ * Workers may be on their way for the earlier runs in line.  With no worker
+ * left to pass its slot on, this waits for one that is exiting.
+ */
+static bool
+launch_for_new_runs(int count)
+{
+	Launched launched = launch_for_line(count);
+
+	for (int polls = 0; launched == LAUNCHED_TOO_FEW && polls < SLOT_POLLS &&
+						pool_is_emptying();
+		 polls++)
+	{
+		pg_usleep(SLOT_POLL_USECS);
+		launched = launch_for_line(count);
+	}
+	return launched == LAUNCHED_ALL;
 }
 
 /* A run that a subtransaction has rolled back is dropped by its worker. */
@@ -70,6 +102,8 @@ static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	bool fitted = true;
+	bool is_due = false;
+	int count = list_length(enqueued);
 	ListCell *lc;
 
 	if (enqueued == NIL || event == XACT_EVENT_PRE_COMMIT)
@@ -83,11 +117,12 @@ at_transaction_end(XactEvent event, void *arg)
 		Enqueued *run = lfirst(lc);
 
 		fitted &= pool_enqueue(run->run_id, run->login_role, run->worker_limit);
+		is_due |= run->is_due;
 	}
 	enqueued = NIL;
 
 	if (event == XACT_EVENT_COMMIT &&
-		(launch_leaders() != LAUNCHED_ALL || !fitted))
+		(!launch_for_new_runs(count) || !fitted) && is_due)
 		ereport(
 			WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("no worker slot is free, so the run is queued"),
@@ -96,7 +131,7 @@ at_transaction_end(XactEvent event, void *arg)
 }
 
 void
-enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit)
+enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit, bool is_due)
 {
 	static bool registered = false;
 	MemoryContext old;
@@ -111,7 +146,7 @@ enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit)
 
 	old = MemoryContextSwitchTo(TopTransactionContext);
 	run = palloc(sizeof(Enqueued));
-	*run = (Enqueued){run_id, login_role, worker_limit};
+	*run = (Enqueued){run_id, login_role, worker_limit, is_due};
 	enqueued = lappend(enqueued, run);
 	MemoryContextSwitchTo(old);
 }

@@ -28,7 +28,7 @@ take_from_queue(void *arg)
 	run->started = GetCurrentTimestamp();
 	run_save(run);
 	run->in_transaction = leader->host == HOST_NESTED;
-	(void) pool_alter_run(run->id, run->workers, run->pause_ms);
+	slot_begin(leader->slot, run->workers, run->pause_ms);
 	leader->run = run;
 }
 
@@ -155,7 +155,11 @@ finish(void *arg)
 	run->pause_ms = leader->slot->pause_ms;
 
 	if (run->status == STATUS_RUNNING)
+	{
+		log_reset_unsuccessful(run->id);
+		run->tally.failed = 0;
 		queue_add(run->id);
+	}
 	else
 		run->finished = GetCurrentTimestamp();
 	if (run->status == STATUS_SUCCEEDED && run->target.mode == MODE_STAGE)
@@ -175,6 +179,25 @@ enqueue_what_is_next(void *arg)
 		(void) pool_enqueue(run->id, run_login_role(run), run->worker_limit);
 }
 
+/* An error between two steps must not skip the end of the run either. */
+static void
+lead_levels_safely(Leader *leader)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		leader->error = lead_levels(leader);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		leader->error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+}
+
 static ErrorData *
 lead_to_end(Leader *leader)
 {
@@ -183,13 +206,12 @@ lead_to_end(Leader *leader)
 	leader->error =
 		transact(leader->host, leader->run, STEP_SNAPSHOT, set_up, leader);
 	if (leader->error == NULL)
-		leader->error = lead_levels(leader);
+		lead_levels_safely(leader);
 	if (leader->runner != NULL)
 		runner_rest(leader->runner);
 	if (leader->error != NULL)
 		stop_own_workers(leader);
-	if (leader->segment != NULL)
-		dsm_detach(leader->segment);
+	level_detach();
 
 	error = transact(leader->host, NULL,
 					 STEP_SNAPSHOT | STEP_DURABLE | STEP_FINAL, finish, leader);

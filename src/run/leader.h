@@ -21,8 +21,7 @@ typedef struct Leader
 	bool has_maintained; /* the parent, after the packages of its partitions */
 	ErrorData *error;	 /* that has ended the run; not that of a package */
 
-	dsm_segment *segment; /* of the current level */
-	int first;
+	int first; /* ordinals of the current level */
 	int end;
 	List *launches; /* handles of workers that may not have joined yet */
 } Leader;

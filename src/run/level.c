@@ -7,6 +7,7 @@
 #include <fcntl.h>
 
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -18,29 +19,82 @@
 #define MIN_ROUTED_PACKAGES 4
 #define MIN_ROUTED_PAGES 16
 
+/* Of the level that this process is on. */
+static dsm_segment *segment = NULL;
+
+void
+level_detach(void)
+{
+	if (segment != NULL)
+		dsm_detach(segment);
+	segment = NULL;
+}
+
+static void
+detach_at_exit(int code, Datum arg)
+{
+	level_detach();
+}
+
 /*
- * The segment lives until it is detached.  A snapshot that workers are to use
+ * The last process to detach removes the files, and counts them in the
+ * statistics.  At an exit, those shut down before the server detaches anything.
+ */
+static Level *
+keep_segment(dsm_segment *mapped)
+{
+	static bool registered = false;
+
+	if (!registered)
+		before_shmem_exit(detach_at_exit, (Datum) 0);
+	registered = true;
+
+	level_detach();
+	dsm_pin_mapping(mapped);
+	segment = mapped;
+	return dsm_segment_address(segment);
+}
+
+static void
+pg_attribute_noreturn() report_leader_gone(void)
+{
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+			errmsg("the process that leads the run is gone"));
+}
+
+Level *
+level_attach(dsm_handle handle)
+{
+	dsm_segment *mapped = dsm_attach(handle);
+	Level *level;
+
+	if (mapped == NULL)
+		report_leader_gone();
+	level = keep_segment(mapped);
+	SharedFileSetAttach(&level->files, segment);
+	return level;
+}
+
+/*
+ * The level lives until it is detached.  A snapshot that workers are to use
  * must come from a transaction that had not written when it was taken, or they
  * would take that transaction's rows for aborted ones.
  */
-dsm_segment *
-level_create(Runner *runner, int first, int end, Snapshot snapshot)
+Level *
+level_create(int first, int end, Snapshot snapshot)
 {
-	dsm_segment *segment = dsm_create(
-		sizeof(Level) + (snapshot ? EstimateSnapshotSpace(snapshot) : 0), 0);
-	Level *level = dsm_segment_address(segment);
+	Level *level = keep_segment(dsm_create(
+		sizeof(Level) + (snapshot ? EstimateSnapshotSpace(snapshot) : 0), 0));
 
 	SharedFileSetInit(&level->files, segment);
+	level->handle = dsm_segment_handle(segment);
 	level->first = first;
 	level->end = end;
 	level->has_spool = false;
 	level->holder = snapshot ? MyProc : NULL;
 	if (snapshot != NULL)
 		SerializeSnapshot(snapshot, level->snapshot);
-
-	dsm_pin_mapping(segment);
-	runner->level = level;
-	return segment;
+	return level;
 }
 
 /* Registered, or NULL.  This process's xmin goes back to the snapshot's. */
@@ -57,8 +111,7 @@ level_snapshot(const Level *level)
 	snapshot = RestoreSnapshot(unconstify(char *, &level->snapshot[0]));
 	if (level->holder != MyProc &&
 		!ProcArrayInstallRestoredXmin(snapshot->xmin, level->holder))
-		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("the process that leads the run is gone"));
+		report_leader_gone();
 	return RegisterSnapshot(snapshot);
 }
 

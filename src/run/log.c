@@ -119,6 +119,22 @@ log_reset(int64 run_id, const LogEntry *entry)
 	log_write(run_id, &pending, false);
 }
 
+void
+log_reset_unsuccessful(int64 run_id)
+{
+	CatalogScan *scan = scan_log(run_id, 0, NULL);
+
+	while (catalog_next(scan))
+	{
+		LogEntry entry;
+
+		entry_from_row(&scan->row, &entry);
+		if (entry.status != STATUS_SUCCEEDED && entry.status != STATUS_PENDING)
+			log_reset(run_id, &entry);
+	}
+	catalog_end(scan);
+}
+
 /* In the order of partition_id. */
 List *
 log_entries(int64 run_id, Snapshot snapshot)

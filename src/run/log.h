@@ -46,6 +46,7 @@ extern List *filters_load(const Run *run);
 extern bool log_find(int64 run_id, int partition_id, LogEntry *entry);
 extern void log_write(int64 run_id, const LogEntry *entry, bool is_first);
 extern void log_reset(int64 run_id, const LogEntry *entry);
+extern void log_reset_unsuccessful(int64 run_id);
 extern List *log_entries(int64 run_id, Snapshot snapshot);
 extern Tally log_tally(int64 run_id, Snapshot snapshot,
 					   LogEntry *first_failure);

@@ -69,7 +69,10 @@ can_log_in(Oid role)
 
 	if (tuple != NULL)
 		ReleaseSysCache(tuple);
-	return can;
+	return can &&
+		   DatumGetBool(DirectFunctionCall3(
+			   has_database_privilege_id_id, ObjectIdGetDatum(role),
+			   ObjectIdGetDatum(MyDatabaseId), CStringGetTextDatum("CONNECT")));
 }
 
 /* The role that workers connect as.  It lends them none of its rights. */

@@ -1,7 +1,6 @@
 /*
  * pool.c
- *	  What is alive: runs, the processes that work on them, and the line of runs
- *	  that wait for a worker.
+ *	  What is alive: runs, and the processes that work on them.
  *
  * The pool is a dynamic segment that the first user creates, so nothing needs
  * preloading.  A process that exits takes itself out, and a crash takes the
@@ -19,28 +18,15 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
-#include "run/pool.h"
-
-#define MAX_RUNS_IN_LINE 4096
-
-typedef struct Pool
-{
-	LWLock lock;
-	int background_workers;
-	uint64 arrivals;
-	int slots_used; /* none after these is in use */
-	Member
-		members[FLEXIBLE_ARRAY_MEMBER]; /* one for each backend; slots follow */
-} Pool;
+#include "run/pool_internal.h"
 
 int max_workers_setting;
 
-static Pool *pool = NULL;
-static RunSlot *slots;
-static Member *me;
-
-#define SLOT_COUNT (MAX_RUNS_IN_LINE + MaxBackends)
+Pool *pool = NULL;
+RunSlot *pool_slots;
+Member *my_member;
 
 void
 pool_init(void)
@@ -59,8 +45,8 @@ signal_members(const RunSlot *slot, int signal)
 	{
 		Member *member = &pool->members[i];
 
-		if (member->pid != 0 && member != me &&
-			member->slot_number == slot - slots)
+		if (member->pid != 0 && member != my_member &&
+			member->slot_number == slot - pool_slots)
 			kill(member->pid, member->is_background ? signal : SIGINT);
 	}
 }
@@ -79,17 +65,19 @@ wake_waiters(void)
 static void
 leave_slot(bool died)
 {
-	RunSlot *slot = &slots[me->slot_number];
+	RunSlot *slot = &pool_slots[my_member->slot_number];
 
-	slot->workers -= me->works;
+	slot->workers -= my_member->works;
 	slot->worker_died |= died;
-	if (died && me->activity.partition_id != 0 &&
+	if (died && my_member->activity.partition_id != 0 &&
 		slot->nlost < MAX_LOST_PACKAGES)
-		slot->lost[slot->nlost++] = me->activity.partition_id;
-	pool->background_workers -= me->is_background;
-	me->slot_number = -1;
-	me->works = false;
-	me->activity.partition_id = 0;
+		slot->lost[slot->nlost++] = my_member->activity.partition_id;
+	pool->background_workers -= my_member->is_background;
+	if (my_member->is_background)
+		pool->last_departure = GetCurrentTimestamp();
+	my_member->slot_number = -1;
+	my_member->works = false;
+	my_member->activity.partition_id = 0;
 
 	if (slot->leader == MyProc)
 	{
@@ -104,7 +92,7 @@ leave_slot(bool died)
 		return;
 	if (!slot->in_line)
 		slot->run_id = 0;
-	while (pool->slots_used > 0 && slots[pool->slots_used - 1].run_id == 0)
+	while (pool->slots_used > 0 && pool_slots[pool->slots_used - 1].run_id == 0)
 		pool->slots_used--;
 	wake_waiters();
 }
@@ -114,10 +102,10 @@ static void
 leave_at_exit(dsm_segment *segment, Datum arg)
 {
 	LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
-	if (me->slot_number >= 0)
+	if (my_member->slot_number >= 0)
 		leave_slot(true);
-	me->pid = 0;
-	me->waits = false;
+	my_member->pid = 0;
+	my_member->waits = false;
 	LWLockRelease(&pool->lock);
 }
 
@@ -149,7 +137,7 @@ map_pool(Size size)
 	return segment;
 }
 
-static void
+void
 lock_pool(LWLockMode mode)
 {
 	if (pool == NULL)
@@ -160,178 +148,37 @@ lock_pool(LWLockMode mode)
 
 		dsm_pin_mapping(segment);
 		pool = dsm_segment_address(segment);
-		slots = (RunSlot *) ((char *) pool + members);
+		pool_slots = (RunSlot *) ((char *) pool + members);
 		LWLockRegisterTranche(pool->lock.tranche, "partexec");
 
-		me = &pool->members[MyProc - ProcGlobal->allProcs];
+		my_member = &pool->members[MyProc - ProcGlobal->allProcs];
 		LWLockAcquire(&pool->lock, LW_EXCLUSIVE);
-		*me = (Member){.pid = MyProcPid, .proc = MyProc, .slot_number = -1};
-		SpinLockInit(&me->mutex);
+		*my_member =
+			(Member){.pid = MyProcPid, .proc = MyProc, .slot_number = -1};
+		SpinLockInit(&my_member->mutex);
 		LWLockRelease(&pool->lock);
 		on_dsm_detach(segment, leave_at_exit, (Datum) 0);
 	}
 	LWLockAcquire(&pool->lock, mode);
 }
 
-static void
+void
 unlock_pool(void)
 {
 	LWLockRelease(&pool->lock);
 }
 
-static RunSlot *
+/* With zero, a free one. */
+RunSlot *
 find_slot(int64 run_id)
 {
 	for (int i = 0; i < pool->slots_used; i++)
 	{
-		if (slots[i].run_id == run_id &&
-			(run_id == 0 || slots[i].database == MyDatabaseId))
-			return &slots[i];
+		if (pool_slots[i].run_id == run_id &&
+			(run_id == 0 || pool_slots[i].database == MyDatabaseId))
+			return &pool_slots[i];
 	}
 	return NULL;
-}
-
-/* NULL if the pool is full; the last slots are kept for runs that have a
- * leader. */
-static RunSlot *
-find_or_add_slot(int64 run_id, Oid login_role, int worker_limit, int capacity)
-{
-	RunSlot *slot = find_slot(run_id);
-
-	if (slot != NULL)
-		return slot;
-	slot = find_slot(0);
-	if (slot == NULL && pool->slots_used >= capacity)
-		return NULL;
-	if (slot == NULL)
-		slot = &slots[pool->slots_used++];
-
-	*slot = (RunSlot){.run_id = run_id,
-					  .database = MyDatabaseId,
-					  .login_role = login_role,
-					  .worker_limit = worker_limit,
-					  .arrival = pool->arrivals++};
-	return slot;
-}
-
-/* Put a run in line for a worker that will lead it. */
-bool
-pool_enqueue(int64 run_id, Oid login_role, int worker_limit)
-{
-	RunSlot *slot;
-
-	lock_pool(LW_EXCLUSIVE);
-	slot = find_or_add_slot(run_id, login_role, worker_limit, MAX_RUNS_IN_LINE);
-	if (slot != NULL)
-	{
-		slot->in_line = true;
-		slot->login_role = login_role;
-		slot->worker_limit = worker_limit;
-	}
-	unlock_pool();
-	return slot != NULL;
-}
-
-static void
-join_slot(RunSlot *slot, bool leads)
-{
-	if (leads)
-	{
-		*slot = (RunSlot){.run_id = slot->run_id,
-						  .database = slot->database,
-						  .login_role = slot->login_role,
-						  .worker_limit = slot->worker_limit,
-						  .arrival = slot->arrival,
-						  .leader = MyProc};
-		SpinLockInit(&slot->mutex);
-		pg_atomic_init_u32(&slot->next_ordinal, 0);
-	}
-	slot->members++;
-	me->slot_number = (int) (slot - slots);
-	me->works = !leads;
-	slot->workers += me->works;
-	pool->background_workers += me->is_background;
-}
-
-/* Lead a run in this connection.  NULL if another process has it. */
-RunSlot *
-pool_lead(int64 run_id, Oid login_role, int worker_limit)
-{
-	RunSlot *slot;
-
-	lock_pool(LW_EXCLUSIVE);
-	slot = find_or_add_slot(run_id, login_role, worker_limit, SLOT_COUNT);
-	if (slot != NULL && slot->members == 0)
-	{
-		slot->login_role = login_role;
-		slot->worker_limit = worker_limit;
-		join_slot(slot, true);
-	}
-	else
-		slot = NULL;
-	unlock_pool();
-	return slot;
-}
-
-int
-slot_unclaimed(RunSlot *slot)
-{
-	uint32 next = pg_atomic_read_u32(&slot->next_ordinal);
-
-	return slot->stop == STOP_NONE && next < slot->level_end
-			   ? (int) (slot->level_end - next)
-			   : 0;
-}
-
-static int
-workers_missing(RunSlot *slot)
-{
-	if (slot->leader == NULL || slot->worker_died ||
-		slot->level == DSM_HANDLE_INVALID)
-		return 0;
-	return Min(Min(slot->workers_wanted - slot->workers, slot_unclaimed(slot)),
-			   slot->worker_limit - pool->background_workers);
-}
-
-static bool
-needs_leader(const RunSlot *slot)
-{
-	return slot->run_id != 0 && slot->in_line && slot->members == 0;
-}
-
-/* Runs that have no worker come first, then those in line, then all others. */
-static int
-urgency(RunSlot *slot)
-{
-	if (needs_leader(slot))
-		return pool->background_workers < slot->worker_limit ? 2 : 0;
-	if (slot->run_id == 0 || workers_missing(slot) <= 0)
-		return 0;
-	return slot->workers == 0 ? 3 : 1;
-}
-
-/* For a new background worker: the run to lead or to work for, or NULL. */
-RunSlot *
-pool_take_job(bool *leads)
-{
-	RunSlot *best = NULL;
-
-	lock_pool(LW_EXCLUSIVE);
-	for (RunSlot *slot = slots; slot < slots + pool->slots_used; slot++)
-	{
-		if (urgency(slot) > (best ? urgency(best) : 0) ||
-			(best != NULL && urgency(slot) == urgency(best) &&
-			 slot->arrival < best->arrival))
-			best = slot;
-	}
-	if (best != NULL)
-	{
-		*leads = needs_leader(best);
-		me->is_background = true;
-		join_slot(best, *leads);
-	}
-	unlock_pool();
-	return best;
 }
 
 void
@@ -342,51 +189,12 @@ pool_leave(void)
 	unlock_pool();
 }
 
-int
-pool_workers_missing(RunSlot *slot)
-{
-	int missing;
-
-	lock_pool(LW_SHARED);
-	missing = workers_missing(slot);
-	unlock_pool();
-	return Max(missing, 0);
-}
-
-/* How many runs in line could have a worker now.  "*waiting" counts them all.
- */
-int
-pool_leaders_missing(int *waiting)
-{
-	int missing = 0;
-
-	*waiting = 0;
-	lock_pool(LW_SHARED);
-	for (RunSlot *slot = slots; slot < slots + pool->slots_used; slot++)
-	{
-		*waiting += needs_leader(slot);
-		missing += needs_leader(slot) &&
-				   pool->background_workers + missing < slot->worker_limit;
-	}
-	unlock_pool();
-	return missing;
-}
-
-bool
-pool_has_room(void)
-{
-	int waiting;
-
-	(void) pool_leaders_missing(&waiting);
-	return waiting < MAX_RUNS_IN_LINE;
-}
-
 /* A waiting process has its latch set when any run ends. */
 void
 pool_set_waiting(bool waits)
 {
 	lock_pool(LW_EXCLUSIVE);
-	me->waits = waits;
+	my_member->waits = waits;
 	unlock_pool();
 }
 
@@ -430,7 +238,7 @@ pool_observe(int64 run_id, Liveness *liveness)
 	*liveness = (Liveness){0};
 	lock_pool(LW_SHARED);
 	slot = find_slot(run_id);
-	liveness->led = slot != NULL && slot->members > 0;
+	liveness->led = slot != NULL && slot->members > 0 && slot->has_begun;
 	if (liveness->led)
 	{
 		SpinLockAcquire(&slot->mutex);
@@ -439,11 +247,11 @@ pool_observe(int64 run_id, Liveness *liveness)
 		liveness->workers_wanted = slot->workers_wanted;
 	}
 
-	for (int i = 0; liveness->led && i < MaxBackends; i++)
+	for (int i = 0; slot != NULL && i < MaxBackends; i++)
 	{
 		Member *member = &pool->members[i];
 
-		if (member->pid == 0 || member->slot_number != slot - slots)
+		if (member->pid == 0 || member->slot_number != slot - pool_slots)
 			continue;
 		liveness->members = lappend(liveness->members, palloc(sizeof(Member)));
 		SpinLockAcquire(&member->mutex);
@@ -464,134 +272,15 @@ pool_stop_run(int64 run_id, Stop stop, int signal)
 
 	lock_pool(LW_EXCLUSIVE);
 	slot = find_slot(run_id);
-	others = slot != NULL &&
-			 slot->members > (me->slot_number == slot - slots ? 1 : 0);
+	others =
+		slot != NULL &&
+		slot->members > (my_member->slot_number == slot - pool_slots ? 1 : 0);
 	if (slot != NULL && slot->members > 0 && slot->stop < STOP_CANCELLED)
 		slot->stop = stop;
-	if (others && me->slot_number != slot - slots)
+	if (others && slot->leader != MyProc)
 		slot->stopped_from_outside = true;
 	if (others && signal != 0)
 		signal_members(slot, signal);
 	unlock_pool();
 	return others;
-}
-
-/* A negative value changes nothing.  Returns false if the run has no leader. */
-bool
-pool_alter_run(int64 run_id, int workers, int pause_ms)
-{
-	RunSlot *slot;
-	bool led;
-
-	lock_pool(LW_EXCLUSIVE);
-	slot = find_slot(run_id);
-	led = slot != NULL && slot->leader != NULL;
-	if (led)
-	{
-		slot->workers_wanted = workers >= 0 ? workers : slot->workers_wanted;
-		slot->pause_ms = pause_ms >= 0 ? pause_ms : slot->pause_ms;
-		SetLatch(&slot->leader->procLatch);
-	}
-	unlock_pool();
-	return led;
-}
-
-/* With no segment, the level is for the leader alone. */
-void
-slot_open_level(RunSlot *slot, dsm_handle level, int first, int end)
-{
-	lock_pool(LW_EXCLUSIVE);
-	slot->level = level;
-	slot->level_end = end;
-	pg_atomic_write_u32(&slot->next_ordinal, first);
-	unlock_pool();
-}
-
-/* No more workers join. */
-void
-slot_close_level(RunSlot *slot)
-{
-	lock_pool(LW_EXCLUSIVE);
-	slot->level = DSM_HANDLE_INVALID;
-	unlock_pool();
-}
-
-/* For the leader, to take packages itself. */
-bool
-slot_start_working(RunSlot *slot)
-{
-	lock_pool(LW_EXCLUSIVE);
-	if (!me->works && slot->workers < slot->workers_wanted)
-	{
-		me->works = true;
-		slot->workers++;
-	}
-	unlock_pool();
-	return me->works;
-}
-
-static void
-stop_working(RunSlot *slot, bool only_if_spare)
-{
-	lock_pool(LW_EXCLUSIVE);
-	if (me->works && (!only_if_spare || slot->workers > slot->workers_wanted))
-	{
-		me->works = false;
-		slot->workers--;
-	}
-	unlock_pool();
-}
-
-void
-slot_stop_working(RunSlot *slot)
-{
-	stop_working(slot, false);
-}
-
-/* The ordinal of a package that is now this process's alone, or -1. */
-int
-slot_claim(RunSlot *slot)
-{
-	uint32 ordinal;
-
-	if (slot->workers > slot->workers_wanted)
-		stop_working(slot, true);
-	if (!me->works || slot_unclaimed(slot) == 0)
-		return -1;
-
-	ordinal = pg_atomic_fetch_add_u32(&slot->next_ordinal, 1);
-	return ordinal < slot->level_end ? (int) ordinal : -1;
-}
-
-/* For the leader: how many other processes the run has. */
-int
-slot_others(RunSlot *slot)
-{
-	int others;
-
-	lock_pool(LW_SHARED);
-	others = slot->members - 1;
-	unlock_pool();
-	return others;
-}
-
-void
-slot_publish(const Activity *activity)
-{
-	SpinLockAcquire(&me->mutex);
-	me->activity = *activity;
-	SpinLockRelease(&me->mutex);
-}
-
-void
-slot_count(RunSlot *slot, const Progress *change)
-{
-	SpinLockAcquire(&slot->mutex);
-	slot->progress.succeeded += change->succeeded;
-	slot->progress.failed += change->failed;
-	slot->progress.rows += change->rows;
-	slot->progress.weight_done += change->weight_done;
-	slot->progress.weight_left += change->weight_left;
-	slot->progress.began += change->began;
-	SpinLockRelease(&slot->mutex);
 }

@@ -46,8 +46,7 @@ typedef struct Progress
 	TimestampTz began;
 } Progress;
 
-/* A run that is in line, or has a process.  The pool's lock guards most of it.
- */
+/* A run that is in line or has a process.  The pool's lock guards it. */
 typedef struct RunSlot
 {
 	int64 run_id; /* zero if the slot is free */
@@ -59,25 +58,24 @@ typedef struct RunSlot
 
 	int members;
 	PGPROC *leader;
-	int workers; /* the members that take packages */
+	bool has_begun; /* the leader has found the run in the queue */
+	int workers;	/* the members that take packages */
 	int workers_wanted;
 	int pause_ms;
 	volatile Stop stop;
 	bool stopped_from_outside;
 
-	/* A death means that someone wants the workers gone, so none replaces them.
-	 */
+	/* Someone wants the workers gone, so none replaces one that has died. */
 	bool worker_died;
 	int nlost;
-	int lost[MAX_LOST_PACKAGES]; /* the partition_id of what they were running
-								  */
+	int lost[MAX_LOST_PACKAGES]; /* the partition_id that each had */
 
 	/* The level that is open to workers. */
 	dsm_handle level;
 	uint32 level_end;
 	pg_atomic_uint32 next_ordinal;
 
-	slock_t mutex;
+	slock_t mutex; /* for the progress */
 	Progress progress;
 } RunSlot;
 
@@ -100,7 +98,7 @@ typedef struct Liveness
 	bool led;
 	Progress progress;
 	int workers_wanted;
-	List *members; /* copies */
+	List *members; /* copies; a queued run may have a leader on its way */
 } Liveness;
 
 typedef enum Launched
@@ -114,23 +112,28 @@ extern int max_workers_setting;
 
 /* pool.c */
 extern void pool_init(void);
-extern bool pool_enqueue(int64 run_id, Oid login_role, int worker_limit);
-extern bool pool_has_room(void);
-extern RunSlot *pool_lead(int64 run_id, Oid login_role, int worker_limit);
-extern RunSlot *pool_take_job(bool *leads);
 extern void pool_leave(void);
-extern int pool_workers_missing(RunSlot *slot);
-extern int pool_leaders_missing(int *waiting);
 extern void pool_set_waiting(bool waits);
 extern bool pool_is_waiting(int pid);
 extern bool pool_has_member(int pid);
 extern Snapshot pool_observe(int64 run_id, Liveness *liveness);
 extern bool pool_stop_run(int64 run_id, Stop stop, int signal);
-extern bool pool_alter_run(int64 run_id, int workers, int pause_ms);
 
+/* dispatch.c */
+extern bool pool_enqueue(int64 run_id, Oid login_role, int worker_limit);
+extern bool pool_has_room(void);
+extern RunSlot *pool_lead(int64 run_id, Oid login_role, int worker_limit);
+extern RunSlot *pool_take_job(bool *leads);
+extern int pool_workers_missing(RunSlot *slot);
+extern int pool_leaders_missing(int *waiting);
+extern bool pool_is_emptying(void);
+extern int pool_alter_run(int64 run_id, int workers, int pause_ms);
+
+/* slot.c */
+extern void slot_begin(RunSlot *slot, int workers, int pause_ms);
 extern void slot_open_level(RunSlot *slot, dsm_handle level, int first,
 							int end);
-extern void slot_close_level(RunSlot *slot);
+extern bool slot_close_level(RunSlot *slot);
 extern bool slot_start_working(RunSlot *slot);
 extern void slot_stop_working(RunSlot *slot);
 extern int slot_claim(RunSlot *slot);
@@ -142,7 +145,8 @@ extern void slot_count(RunSlot *slot, const Progress *change);
 /* launch.c */
 extern List *launch_workers(int count, bool notify_me);
 extern Launched launch_leaders(void);
-extern void enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit);
+extern void enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit,
+							  bool is_due);
 extern bool enqueued_by_this_transaction(int64 run_id);
 
 #endif

@@ -320,12 +320,16 @@ note_error(Job *job, ErrorData *error)
 	runner->entry.status = STATUS_FAILED;
 	runner->entry.failure = failure_of_error(error);
 	messages_add(error);
+
+	/* No step is open that could catch a cancel. */
+	HOLD_CANCEL_INTERRUPTS();
 	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),
 			errmsg("package \"%s\" of partexec run %lld failed: %s",
 				   job->activity.package_id, (long long) runner->run->id,
 				   error->message),
 			error->context ? errdetail_internal("%s", error->context) : 0,
 			errhidestmt(true));
+	RESUME_CANCEL_INTERRUPTS();
 
 	if (runner->current.refused)
 		(void) pool_stop_run(runner->run->id, STOP_REFUSED, 0);
@@ -390,18 +394,21 @@ runner_log_failure(void *arg)
 static void
 count_package(const Job *job)
 {
-	const Runner *runner = job->runner;
-	bool committed = runner->host != HOST_NESTED && !job->was_done;
-	bool succeeded = committed && runner->phase == PHASE_WRITE &&
-					 runner->entry.status == STATUS_SUCCEEDED;
+	Runner *runner = job->runner;
 	int64 weight = runner->phase == PHASE_REPLAY ? 0 : job->package->rows + 1;
-	Progress change = {.succeeded = succeeded,
-					   .failed = !job->was_done &&
+	Progress change = {.failed = !job->was_done &&
 								 runner->entry.status == STATUS_FAILED,
-					   .rows = succeeded ? runner->entry.rows : 0,
 					   .weight_done = job->was_done ? 0 : weight,
 					   .weight_left = -weight};
+	Progress *successes =
+		runner->host == HOST_NESTED ? &runner->uncommitted : &change;
 
+	if (!job->was_done && runner->phase == PHASE_WRITE &&
+		runner->entry.status == STATUS_SUCCEEDED)
+	{
+		successes->succeeded++;
+		successes->rows += runner->entry.rows;
+	}
 	slot_count(runner->slot, &change);
 }
 

@@ -15,6 +15,7 @@
 /* What the processes of one level share.  It fills a dynamic segment. */
 typedef struct Level
 {
+	dsm_handle handle;
 	SharedFileSet files; /* the spool, and the recordings of an atomic run */
 	int first;			 /* ordinals */
 	int end;
@@ -44,6 +45,7 @@ typedef struct Runner
 	/* The first failure ends the work, and is left for the caller to log. */
 	bool all_or_nothing;
 	LogEntry entry;
+	Progress uncommitted; /* counts once the leader's transaction commits */
 
 	CurrentPackage current;
 	PackageReader *reader;
@@ -62,8 +64,9 @@ extern void runner_log_failure(void *runner);
 extern void runner_rest(Runner *runner);
 
 /* level.c */
-extern dsm_segment *level_create(Runner *runner, int first, int end,
-								 Snapshot snapshot);
+extern Level *level_create(int first, int end, Snapshot snapshot);
+extern Level *level_attach(dsm_handle handle);
+extern void level_detach(void);
 extern void level_route(Runner *runner);
 extern Snapshot level_snapshot(const Level *level);
 extern BufFile *level_recording(Level *level, int ordinal, bool create);

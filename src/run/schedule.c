@@ -115,18 +115,19 @@ supervise(void *arg)
 	bool works = (leader->runner->host == HOST_WORKER || supervision->alone) &&
 				 slot_start_working(slot);
 	int coming = supervision->alone ? 0 : launch_missing_workers(leader);
-	int others = slot_others(slot);
+
+	/* In this order, as workers may join for as long as there is work. */
 	bool has_work = slot_unclaimed(slot) > 0;
+	int others = slot_others(slot);
 
 	if (has_work && !works && others == 0 && coming == 0 &&
 		!slot->worker_died && !maintenance_commits(leader->runner->maintenance))
 	{
-		works = slot_start_working(slot);
+		bool nested = leader->runner->host == HOST_NESTED;
 
 		/* Workers could come to wait for rows that are not committed. */
-		supervision->alone = leader->runner->host == HOST_NESTED;
-		if (supervision->alone)
-			slot_close_level(slot);
+		supervision->alone = nested && slot_close_level(slot);
+		works = (!nested || supervision->alone) && slot_start_working(slot);
 	}
 
 	if (has_work && works)
@@ -151,8 +152,7 @@ work_off(Leader *leader, Host host, bool alone)
 
 	leader->runner->host = host;
 	slot_open_level(leader->slot,
-					alone ? DSM_HANDLE_INVALID
-						  : dsm_segment_handle(leader->segment),
+					alone ? DSM_HANDLE_INVALID : leader->runner->level->handle,
 					leader->first, leader->end);
 	while (error == NULL && supervision.turn != TURN_DONE)
 	{
@@ -184,22 +184,13 @@ may_go_on(const Leader *leader)
 }
 
 static void
-close_level(Leader *leader)
-{
-	if (leader->segment != NULL)
-		dsm_detach(leader->segment);
-	leader->segment = NULL;
-}
-
-static void
 open_level(void *arg)
 {
 	Leader *leader = arg;
 	const Run *run = leader->run;
 
-	close_level(leader);
-	leader->segment =
-		level_create(leader->runner, leader->first, leader->end,
+	leader->runner->level =
+		level_create(leader->first, leader->end,
 					 run->target.name ? GetActiveSnapshot() : NULL);
 	level_route(leader->runner);
 }
@@ -339,6 +330,19 @@ hold_level(void *arg)
 	PopActiveSnapshot();
 }
 
+static ErrorData *
+lead_level_into_target(Leader *leader)
+{
+	Progress *uncommitted = &leader->runner->uncommitted;
+	ErrorData *error =
+		transact(leader->host, leader->run, 0, hold_level, leader);
+
+	if (error == NULL)
+		slot_count(leader->slot, uncommitted);
+	*uncommitted = (Progress){0};
+	return error;
+}
+
 static bool
 next_level(Leader *leader, int n)
 {
@@ -400,7 +404,7 @@ lead_levels(Leader *leader)
 			 n++)
 		{
 			if (run->target.name != NULL)
-				error = transact(leader->host, run, 0, hold_level, leader);
+				error = lead_level_into_target(leader);
 			else if ((error = transact(leader->host, run, STEP_SNAPSHOT,
 									   open_level, leader)) == NULL)
 				error = work_off(leader, leader->host, false);

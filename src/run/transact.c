@@ -94,6 +94,9 @@ set_up_worker(const Run *run)
 	}
 	SetCurrentRoleId(run->owner, superuser_arg(run->owner));
 	settings_apply(run, true);
+
+	pgstat_report_appname(psprintf("partexec run " INT64_FORMAT, run->id));
+	pgstat_report_activity(STATE_RUNNING, run->sql);
 }
 
 /* The identity lasts through the commit, which can run the user's code too. */
@@ -106,6 +109,9 @@ step_in_worker(const Step *step)
 	StartTransactionCommand();
 	MemoryContextSwitchTo(context);
 	set_isolation(step);
+
+	/* The caller could write, whatever the defaults of the role say. */
+	XactReadOnly = false;
 
 	if (step->run != NULL && !worker_is_set_up)
 		set_up_worker(step->run);

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -42,6 +44,22 @@ put_text(Columns *columns, const char *text)
 	row_set_text(&columns->row, columns->next++, text);
 }
 
+/*
+ * Packages commit without waiting for the disk.  A view waits for it instead,
+ * so that no crash takes back a success that it has shown.
+ */
+static void
+make_commits_durable(void)
+{
+	XLogRecPtr end = GetXLogInsertRecPtr();
+
+	/* The header of an empty page is not written yet. */
+	if (end % XLOG_BLCKSZ == SizeOfXLogShortPHD ||
+		XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
+		end -= end % XLOG_BLCKSZ;
+	XLogFlush(end);
+}
+
 static Datum
 return_rows(FunctionCallInfo fcinfo,
 			void (*describe)(FunctionCallInfo, const Observation *))
@@ -51,7 +69,11 @@ return_rows(FunctionCallInfo fcinfo,
 	InitMaterializedSRF(fcinfo, 0);
 	observe_run(PG_GETARG_INT64(0), &observation);
 	if (observation.run != NULL && may_watch_run(observation.run))
+	{
+		if (observation.run->status == STATUS_RUNNING && !RecoveryInProgress())
+			make_commits_durable();
 		describe(fcinfo, &observation);
+	}
 	observation_end(&observation);
 	return (Datum) 0;
 }

@@ -139,9 +139,11 @@ report_progress(const Observation *observation)
 					   status_names[run_status(predecessor)]),
 				errhidecontext(true));
 	else if (observation->status == STATUS_QUEUED)
-		ereport(NOTICE,
-				errmsg("run %lld waits for a worker", (long long) run->id),
-				errhidecontext(true));
+		ereport(
+			NOTICE, errmsg("run %lld waits for a worker", (long long) run->id),
+			errhint(
+				"Its owner can do without, by calling partexec.wait() outside a transaction block."),
+			errhidecontext(true));
 	else if (observation->status == STATUS_RUNNING)
 		ereport(
 			NOTICE,

@@ -34,20 +34,13 @@ static void
 join_level(void *arg)
 {
 	Worker *worker = arg;
-	dsm_segment *segment = dsm_attach(worker->slot->level);
-
-	if (segment == NULL)
-		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("the process that leads the run is gone"));
-	dsm_pin_mapping(segment);
 
 	partitioning_open(worker->run->partitioning);
 	worker->runner = runner_create(worker->run, worker->slot);
 	worker->runner->host = HOST_WORKER;
 	worker->runner->phase =
 		worker->run->target.atomic ? PHASE_RECORD : PHASE_WRITE;
-	worker->runner->level = dsm_segment_address(segment);
-	SharedFileSetAttach(&worker->runner->level->files, segment);
+	worker->runner->level = level_attach(worker->slot->level);
 }
 
 static ErrorData *
@@ -66,6 +59,7 @@ work(RunSlot *slot)
 	/* To stay in the slot until the exit is to be counted as dead. */
 	if (error != NULL && slot->stop < STOP_CANCELLED)
 		return error;
+	level_detach();
 	pgstat_report_stat(true);
 	pool_leave();
 	return NULL;
@@ -111,7 +105,6 @@ partexec_worker_main(Datum arg)
 	if (error != NULL)
 		ReThrowError(error);
 
-	/* If no other slot is free, the server restarts this one for a run in line.
-	 */
+	/* With no other slot free, this one is restarted for a run in line. */
 	proc_exit(launch_leaders() == LAUNCHED_TOO_FEW ? 1 : 0);
 }
