@@ -159,43 +159,70 @@ pool_workers_missing(RunSlot *slot)
 	return Max(missing, 0);
 }
 
-/* How many runs in line could have a worker now.  "*waiting" counts them all.
- */
-int
-pool_leaders_missing(int *waiting)
+static int
+runs_in_line(int *within_limit)
 {
-	int missing = 0;
+	int count = 0;
 
-	*waiting = 0;
-	lock_pool(LW_SHARED);
+	*within_limit = 0;
 	for (RunSlot *slot = pool_slots; slot < pool_slots + pool->slots_used;
 		 slot++)
 	{
-		*waiting += needs_leader(slot);
-		missing += needs_leader(slot) &&
-				   pool->background_workers + missing < slot->worker_limit;
+		count += needs_leader(slot);
+		*within_limit +=
+			needs_leader(slot) &&
+			pool->background_workers + *within_limit < slot->worker_limit;
 	}
+	return count;
+}
+
+/* How many workers the caller is to launch for the line.  They count as coming.
+ */
+int
+pool_expect_leaders(bool *at_limit)
+{
+	int in_line;
+	int within_limit;
+	int missing;
+
+	lock_pool(LW_EXCLUSIVE);
+	in_line = runs_in_line(&within_limit);
+	*at_limit = in_line > within_limit;
+	missing = Max(within_limit - pool->leaders_coming, 0);
+	pool->leaders_coming += missing;
 	unlock_pool();
 	return missing;
+}
+
+/* They have come, or cannot.  One that is restarted is taken off twice. */
+void
+pool_expect_fewer(int count)
+{
+	lock_pool(LW_EXCLUSIVE);
+	pool->leaders_coming = Max(pool->leaders_coming - count, 0);
+	unlock_pool();
 }
 
 bool
 pool_has_room(void)
 {
-	int waiting;
+	int within_limit;
+	bool has_room;
 
-	(void) pool_leaders_missing(&waiting);
-	return waiting < MAX_RUNS_IN_LINE;
+	lock_pool(LW_SHARED);
+	has_room = runs_in_line(&within_limit) < MAX_RUNS_IN_LINE;
+	unlock_pool();
+	return has_room;
 }
 
-/* Has the last worker just left, too early to see a run that has come since? */
+/* Has one left so lately that its slot of the server may not be free yet? */
 bool
-pool_is_emptying(void)
+pool_worker_is_exiting(void)
 {
 	TimestampTz departure;
 
 	lock_pool(LW_SHARED);
-	departure = pool->background_workers == 0 ? pool->last_departure : 0;
+	departure = pool->last_departure;
 	unlock_pool();
 	return !TimestampDifferenceExceeds(departure, GetCurrentTimestamp(),
 									   DEPARTURE_MSECS);

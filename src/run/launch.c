@@ -3,12 +3,10 @@
  *	  Starting background workers.
  *
  * Workers are all alike, and each picks its job from the pool when it is up.
- * One that finds none exits.  So nothing is reserved that could leak, and
- * launching too many does no harm.
+ * One that finds none exits.  So no job is reserved for a worker that may never
+ * come, and launching too many does no harm.
  */
 #include "postgres.h"
-
-#include <limits.h>
 
 #include "access/xact.h"
 #include "miscadmin.h"
@@ -31,9 +29,8 @@ typedef struct Enqueued
 /* The runs that the current transaction has put in the queue. */
 static List *enqueued = NIL;
 
-/* Returns the handles of as many as the server had slots for. */
-List *
-launch_workers(int count, bool notify_me)
+static List *
+register_workers(int count, bool for_line, bool notify_me)
 {
 	BackgroundWorker worker = {
 		.bgw_name = "partexec worker",
@@ -46,6 +43,7 @@ launch_workers(int count, bool notify_me)
 		.bgw_restart_time = 1,
 		.bgw_library_name = "partexec",
 		.bgw_function_name = "partexec_worker_main",
+		.bgw_main_arg = BoolGetDatum(for_line),
 		.bgw_notify_pid = notify_me ? MyProcPid : 0,
 	};
 	List *handles = NIL;
@@ -57,42 +55,40 @@ launch_workers(int count, bool notify_me)
 	return handles;
 }
 
-/* Fewer than "needed" are too few, if the limit allows as many. */
-static Launched
-launch_for_line(int needed)
+/* Returns the handles of as many as the server had slots for. */
+List *
+launch_workers(int count, bool notify_me)
 {
-	int waiting;
-	int missing = pool_leaders_missing(&waiting);
-	List *handles = launch_workers(missing, false);
-	int launched = list_length(handles);
-
-	list_free_deep(handles);
-	return launched < Min(missing, needed) ? LAUNCHED_TOO_FEW
-		   : missing < waiting			   ? LAUNCHED_TO_LIMIT
-										   : LAUNCHED_ALL;
+	return register_workers(count, false, notify_me);
 }
 
 Launched
 launch_leaders(void)
 {
-	return launch_for_line(INT_MAX);
+	bool at_limit;
+	int missing = pool_expect_leaders(&at_limit);
+	List *handles = register_workers(missing, true, false);
+	int failed = missing - list_length(handles);
+
+	list_free_deep(handles);
+	if (failed == 0)
+		return at_limit ? LAUNCHED_TO_LIMIT : LAUNCHED_ALL;
+	pool_expect_fewer(failed);
+	return LAUNCHED_TOO_FEW;
 }
 
-/*
- * Workers may be on their way for the earlier runs in line.  With no worker
- * left to pass its slot on, this waits for one that is exiting.
- */
+/* A worker that is exiting has looked at the line for the last time. */
 static bool
-launch_for_new_runs(int count)
+launch_leaders_patiently(void)
 {
-	Launched launched = launch_for_line(count);
+	Launched launched = launch_leaders();
 
 	for (int polls = 0; launched == LAUNCHED_TOO_FEW && polls < SLOT_POLLS &&
-						pool_is_emptying();
+						pool_worker_is_exiting();
 		 polls++)
 	{
 		pg_usleep(SLOT_POLL_USECS);
-		launched = launch_for_line(count);
+		launched = launch_leaders();
 	}
 	return launched == LAUNCHED_ALL;
 }
@@ -103,7 +99,6 @@ at_transaction_end(XactEvent event, void *arg)
 {
 	bool fitted = true;
 	bool is_due = false;
-	int count = list_length(enqueued);
 	ListCell *lc;
 
 	if (enqueued == NIL || event == XACT_EVENT_PRE_COMMIT)
@@ -122,7 +117,7 @@ at_transaction_end(XactEvent event, void *arg)
 	enqueued = NIL;
 
 	if (event == XACT_EVENT_COMMIT &&
-		(!launch_for_new_runs(count) || !fitted) && is_due)
+		(!launch_leaders_patiently() || !fitted) && is_due)
 		ereport(
 			WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("no worker slot is free, so the run is queued"),

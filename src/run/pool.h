@@ -125,8 +125,9 @@ extern bool pool_has_room(void);
 extern RunSlot *pool_lead(int64 run_id, Oid login_role, int worker_limit);
 extern RunSlot *pool_take_job(bool *leads);
 extern int pool_workers_missing(RunSlot *slot);
-extern int pool_leaders_missing(int *waiting);
-extern bool pool_is_emptying(void);
+extern int pool_expect_leaders(bool *at_limit);
+extern void pool_expect_fewer(int count);
+extern bool pool_worker_is_exiting(void);
 extern int pool_alter_run(int64 run_id, int workers, int pause_ms);
 
 /* slot.c */

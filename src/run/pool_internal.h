@@ -17,6 +17,7 @@ typedef struct Pool
 	LWLock lock;
 	int background_workers;
 	TimestampTz last_departure; /* of one of them */
+	int leaders_coming;			/* launched for the line, and not up yet */
 	uint64 arrivals;
 	int slots_used; /* none after these is in use */
 	Member members[FLEXIBLE_ARRAY_MEMBER];

@@ -78,8 +78,8 @@ stop_own_workers(const Leader *leader)
 	stop_workers(leader->run_id, cancels ? STOP_CANCELLED : STOP_ABANDONED);
 }
 
-/* Returns how many workers are on their way. */
-static int
+/* Returns whether a worker is on its way, or a slot is about to be free. */
+static bool
 launch_missing_workers(Leader *leader)
 {
 	MemoryContext old =
@@ -103,7 +103,8 @@ launch_missing_workers(Leader *leader)
 											 list_length(leader->launches),
 										 true));
 	MemoryContextSwitchTo(old);
-	return list_length(leader->launches);
+	return leader->launches != NIL ||
+		   (pool_workers_missing(leader->slot) > 0 && pool_worker_is_exiting());
 }
 
 static void
@@ -114,14 +115,14 @@ supervise(void *arg)
 	RunSlot *slot = leader->slot;
 	bool works = (leader->runner->host == HOST_WORKER || supervision->alone) &&
 				 slot_start_working(slot);
-	int coming = supervision->alone ? 0 : launch_missing_workers(leader);
+	bool coming = !supervision->alone && launch_missing_workers(leader);
 
 	/* In this order, as workers may join for as long as there is work. */
 	bool has_work = slot_unclaimed(slot) > 0;
 	int others = slot_others(slot);
 
-	if (has_work && !works && others == 0 && coming == 0 &&
-		!slot->worker_died && !maintenance_commits(leader->runner->maintenance))
+	if (has_work && !works && others == 0 && !coming && !slot->worker_died &&
+		!maintenance_commits(leader->runner->maintenance))
 	{
 		bool nested = leader->runner->host == HOST_NESTED;
 

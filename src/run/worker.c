@@ -79,6 +79,13 @@ lead(RunSlot *slot)
 																		: NULL;
 }
 
+/* With no other slot free, this one is restarted for a run in line. */
+static void
+pg_attribute_noreturn() pass_slot_on(void)
+{
+	proc_exit(launch_leaders() == LAUNCHED_TOO_FEW ? 1 : 0);
+}
+
 void
 partexec_worker_main(Datum arg)
 {
@@ -90,8 +97,13 @@ partexec_worker_main(Datum arg)
 	BackgroundWorkerUnblockSignals();
 
 	slot = pool_take_job(&leads);
+	if (DatumGetBool(arg))
+		pool_expect_fewer(1);
 	if (slot == NULL)
-		proc_exit(0);
+		pass_slot_on();
+
+	/* A run in line may have counted on this worker. */
+	(void) launch_leaders();
 
 	HOLD_CANCEL_INTERRUPTS();
 	BackgroundWorkerInitializeConnectionByOid(slot->database, slot->login_role,
@@ -104,7 +116,5 @@ partexec_worker_main(Datum arg)
 	error = leads ? lead(slot) : work(slot);
 	if (error != NULL)
 		ReThrowError(error);
-
-	/* With no other slot free, this one is restarted for a run in line. */
-	proc_exit(launch_leaders() == LAUNCHED_TOO_FEW ? 1 : 0);
+	pass_slot_on();
 }

@@ -6,6 +6,8 @@ use warnings;
 
 use Carp;
 use Exporter qw(import);
+use File::Temp;
+use IPC::Run;
 use POSIX qw(sigaction SIGALRM);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
@@ -14,7 +16,8 @@ use Time::HiRes qw(sleep time);
 use Client;
 
 our @EXPORT_OK = qw(start_server sql await await_status await_blocked status_of
-  last_run gate_closed_at kill_and_recover stop_at_once);
+  last_run count_workers await_no_workers take_bumps gate_closed_at
+  start_pgbench kill_and_recover stop_at_once);
 our %EXPORT_TAGS = (all => \@EXPORT_OK);
 
 my $PATIENCE = $PostgreSQL::Test::Utils::timeout_default;
@@ -107,6 +110,25 @@ sub last_run
 	return sql('SELECT max(run_id) FROM partexec.runs');
 }
 
+sub count_workers
+{
+	return sql(
+		"SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'partexec worker'");
+}
+
+sub await_no_workers
+{
+	return await(
+		"count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'partexec worker'");
+}
+
+# How often the rows have been bumped since the last call: one number, if right.
+sub take_bumps
+{
+	return sql(
+		"SELECT string_agg(DISTINCT n::text, ',') FROM items; UPDATE items SET n = 0");
+}
+
 # The gates open when the result goes out of scope.
 sub gate_closed_at
 {
@@ -115,6 +137,18 @@ sub gate_closed_at
 
 	$keeper->query("SELECT pg_advisory_lock($_)") for @keys;
 	return $keeper;
+}
+
+# Two connections repeat the script until the result's kill_kill() is called.
+sub start_pgbench
+{
+	my ($script) = @_;
+	my (undef, $file) = File::Temp::tempfile(DIR => $node->basedir);
+
+	append_to_file($file, $script);
+	return IPC::Run::start(
+		[ qw(pgbench -n -c 2 -T 3600 -f), $file, $node->connstr('postgres') ],
+		'>', '/dev/null', '2>&1');
 }
 
 # Returns false if the process has ended by itself.

@@ -5,7 +5,6 @@
 use strict;
 use warnings;
 
-use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
@@ -29,8 +28,7 @@ ANALYZE accounts;
 SQL
 
 # Events commit out of order, and count the updates that must not be lost.
-my $script = $node->basedir . '/writer.sql';
-append_to_file($script, <<'SQL');
+my $WRITER = <<'SQL';
 \set id random(1, 4800)
 \set nap random(0, 5)
 BEGIN;
@@ -46,9 +44,7 @@ my $writers;
 sub restart_writers
 {
 	$writers->kill_kill if $writers;
-	$writers = IPC::Run::start(
-		[ qw(pgbench -n -c 2 -T 3600 -f), $script, $node->connstr('postgres') ],
-		'>', '/dev/null', '2>&1');
+	$writers = start_pgbench($WRITER);
 	return;
 }
 

@@ -1,0 +1,98 @@
+# Runs beside connections that write and read the same tables.
+
+use strict;
+use warnings;
+
+use Test::More;
+
+use RunTest qw(:all);
+
+my $node = start_server();
+
+sql(<<'SQL');
+CREATE TABLE accounts (id int PRIMARY KEY, grp int, filled int, touched int, pad text);
+INSERT INTO accounts
+	SELECT id, id % 40, 0, 0, repeat('x', 100) FROM generate_series(1, 20000) id;
+CREATE TABLE touches (id int);
+CREATE TABLE totals AS SELECT grp, id, 0 AS version FROM accounts WHERE id <= 2000;
+CREATE TABLE sightings (slices int, whole boolean);
+GRANT SELECT ON totals TO PUBLIC;
+ANALYZE;
+SQL
+
+# Calls the function while pgbench repeats the script, which adds to the table.
+sub beside
+{
+	my ($script, $table, $function) = @_;
+	my $pgbench = start_pgbench($script);
+
+	await("count(*) > 0 FROM $table");
+	$function->();
+	$pgbench->kill_kill;
+	await("count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+	return;
+}
+
+my %ROUTES = (
+	"by_rows('accounts', 500)"       => qr/^(?!.*routing)/s,
+	"by_value('accounts', 'grp')"    => qr/routing .* by primary key/,
+	"by_hash('accounts', 'grp', 40)" => qr/routing .* by primary key/);
+
+for my $by (sort keys %ROUTES)
+{
+	sql('UPDATE accounts SET filled = 0, touched = 0; TRUNCATE touches');
+	beside(
+		"\\set id random(1, 20000)
+		 WITH touched AS (UPDATE accounts SET touched = touched + 1 WHERE id = :id)
+		 INSERT INTO touches VALUES (:id)\n",
+		'touches',
+		sub {
+			my (undef, undef, $trace) = $node->psql(
+				'postgres',
+				"SET partexec.trace = on;
+				 CALL partexec.run('UPDATE accounts SET filled = filled + 1',
+					by => partexec.$by, workers => 2, pause => '5 ms')");
+
+			like($trace, $ROUTES{$by}, "$by: takes the expected way");
+		});
+	is(sql('SELECT DISTINCT filled FROM accounts'), 1, "$by: each row once");
+	is(sql('SELECT sum(touched) FROM accounts'),
+		sql('SELECT count(*) FROM touches'), "$by: no update is lost");
+}
+
+beside(
+	"INSERT INTO sightings SELECT count(*), bool_and(whole)
+	 FROM (SELECT count(*) = 50 AND min(version) = max(version) AS whole
+		FROM totals GROUP BY grp) slices\n",
+	'sightings',
+	sub {
+		sql("CALL partexec.run('SELECT grp, id, $_ FROM accounts WHERE id <= 2000',
+			by => partexec.by_value('accounts', 'grp'), workers => 4,
+			target => 'totals', mode => 'replace', atomic => $_ = 3)") for 1 .. 4;
+	});
+is(sql('SELECT DISTINCT * FROM sightings'),
+	'40|t', 'readers see each slice old or new under replace');
+is(sql('SELECT version, count(*) FROM totals GROUP BY 1'),
+	'4|2000', 'all slices are replaced');
+is(sql("SELECT has_table_privilege('public', 'totals', 'SELECT')"),
+	't', 'grants survive');
+is( sql("SELECT max(attempts) FROM partexec.packages WHERE run_id IN
+		(SELECT run_id FROM partexec.runs WHERE mode = 'replace')"),
+	1, 'packages do not deadlock');
+
+{
+	my $gates = gate_closed_at(1);
+	my $run   = sql(
+		"CREATE TABLE copy (id int);
+		 SELECT partexec.start('SELECT id + 0 * gate(grp) FROM items',
+			by => 'groups', target => 'copy', workers => 1)");
+
+	await_blocked(1);
+	sql('DELETE FROM items WHERE grp = 9; UPDATE items SET grp = 1 WHERE grp = 7');
+	undef $gates;
+	sql("CALL partexec.wait($run)");
+	is(sql('SELECT count(*), count(DISTINCT id) FROM copy'),
+		'120|120', 'a run into a target reads one snapshot');
+}
+
+done_testing();
