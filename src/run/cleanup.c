@@ -75,8 +75,7 @@ drop_new_temporary_objects(List *before)
 	CommandCounterIncrement();
 }
 
-/* In the package's transaction.  The rest of a caller's own connection is
- * theirs. */
+/* In the package's transaction.  The rest of a caller's connection stays. */
 void
 clean_up_after_package(List *temporary)
 {

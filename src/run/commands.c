@@ -217,10 +217,7 @@ enter_run(Run *run, bool prepare)
 	else if (!prepare)
 		run_check(run);
 	else
-	{
-		run_prepare(run, true);
-		run_save(run);
-	}
+		prepare_stored_run(run->id, run->in_transaction, true);
 	last_run_id = run->id;
 }
 

@@ -15,8 +15,7 @@
 #include "run/leader.h"
 #include "support/arguments.h"
 
-/* The ids of the named packages, and of all in later levels than one of them.
- */
+/* The ids of the named packages, and of all in later levels. */
 static Bitmapset *
 packages_to_repeat(Run *run, List *names)
 {
@@ -72,8 +71,7 @@ reset_packages(Run *run, List *names)
 	run->tally = log_tally(run->id, NULL, NULL);
 }
 
-/* A step that puts a run back in the queue, unless it is active or has nothing
- * to do. */
+/* A step that queues a run again, unless it is active or has nothing to do. */
 void
 resume_run(void *arg)
 {

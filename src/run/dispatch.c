@@ -12,8 +12,7 @@
 /* How long a worker may take from leaving the pool to freeing its slot. */
 #define DEPARTURE_MSECS 250
 
-/* NULL if the pool is full; the last slots are kept for runs that have a
- * leader. */
+/* NULL if the pool is full.  The last slots are for runs with a leader. */
 static RunSlot *
 find_or_add_slot(int64 run_id, Oid login_role, int worker_limit, int capacity)
 {
@@ -176,8 +175,7 @@ runs_in_line(int *within_limit)
 	return count;
 }
 
-/* How many workers the caller is to launch for the line.  They count as coming.
- */
+/* How many workers to launch for the line.  From now on they are coming. */
 int
 pool_expect_leaders(bool *at_limit)
 {

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "run/leader.h"
@@ -47,26 +48,70 @@ restart_if_stage_is_lost(Run *run)
 	run->tally = (Tally){0};
 }
 
+static bool
+changes_lasting_rows(Node *statement)
+{
+	return (IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) ||
+			IsA(statement, DeleteStmt) || IsA(statement, MergeStmt) ||
+			IsA(statement, CallStmt) || IsA(statement, DoStmt)) &&
+		   !changes_only_temporary(statement);
+}
+
+/*
+ * An atomic run does if each level must see the last, or if its packages write
+ * more than the target, as that must not commit before their log rows do.
+ */
+static bool
+needs_one_transaction(const Run *run, const Script *script)
+{
+	ListCell *lc;
+
+	foreach(lc, run->target.atomic ? script->statements : NIL)
+	{
+		if (changes_lasting_rows(((Statement *) lfirst(lc))->raw->stmt))
+			return true;
+	}
+	return run->in_transaction ||
+		   (run->target.atomic && list_length(run->level_ends) > 1);
+}
+
+/* Only the catalog keeps the result, as the packages take much memory. */
+void
+prepare_stored_run(int64 run_id, bool in_transaction, bool warn)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec preparation", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	Run *run = run_load(run_id);
+
+	run->in_transaction = in_transaction;
+	run_prepare(run, warn);
+	run_save(run);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+}
+
 static void
 set_up(void *arg)
 {
 	Leader *leader = arg;
 	Run *run = leader->run;
 	Progress progress = {.began = GetCurrentTimestamp()};
+	bool is_new = run->partitioning == NULL;
 
-	if (run->partitioning == NULL)
+	if (is_new)
 	{
-		run_prepare(run, false);
-		run_save(run);
+		prepare_stored_run(run->id, run->in_transaction, false);
+		*run = *run_load(run->id);
+		run->in_transaction = leader->host == HOST_NESTED;
 	}
-	else
-	{
-		partitioning_open(run->partitioning);
-		if (run->starts > 1)
-			restart_if_stage_is_lost(run);
-	}
+	partitioning_open(run->partitioning);
+	if (!is_new && run->starts > 1)
+		restart_if_stage_is_lost(run);
 
 	leader->runner = runner_create(run, leader->slot);
+	leader->in_one_transaction =
+		needs_one_transaction(run, leader->runner->script);
 	progress.succeeded = run->tally.succeeded;
 	progress.rows = run->tally.rows;
 	progress.weight_left = run->weight;

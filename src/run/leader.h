@@ -18,6 +18,7 @@ typedef struct Leader
 
 	Run *run; /* NULL if it has not begun after all */
 	Runner *runner;
+	bool in_one_transaction; /* all packages, which it then runs itself */
 	bool has_maintained; /* the parent, after the packages of its partitions */
 	ErrorData *error;	 /* that has ended the run; not that of a package */
 
@@ -28,6 +29,7 @@ typedef struct Leader
 
 /* leader.c */
 extern ErrorData *lead_run(Leader *leader);
+extern void prepare_stored_run(int64 run_id, bool in_transaction, bool warn);
 extern void restart_if_stage_is_lost(Run *run);
 
 /* schedule.c */

@@ -151,8 +151,7 @@ log_entries(int64 run_id, Snapshot snapshot)
 	return entries;
 }
 
-/* Also finds the failed package that is first in key order, if that is wanted.
- */
+/* Also finds the failed package that is first in key order, if asked to. */
 Tally
 log_tally(int64 run_id, Snapshot snapshot, LogEntry *first_failure)
 {

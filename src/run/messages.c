@@ -14,7 +14,7 @@
 #include "run/log.h"
 #include "support/catalog.h"
 
-/* Of one attempt; errors are kept in any case. */
+/* Of one package; errors are kept in any case. */
 #define MAX_MESSAGES 100
 #define MAX_MESSAGE_BYTES 4000
 

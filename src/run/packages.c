@@ -49,8 +49,7 @@ size_class(const Package *package)
 	return pg_leftmost_one_pos64(package->rows + 1);
 }
 
-/* By level, and the largest first, so that none is left to run alone at the
- * end. */
+/* By level, and the largest first, so that none runs alone at the end. */
 static int
 compare_turns(const ListCell *left, const ListCell *right)
 {

@@ -52,8 +52,7 @@ typedef struct Run
 	Oid owner;
 	char *name;
 
-	/* Stored as "running" until it has ended; see observe_run() for the truth.
-	 */
+	/* Stored as "running" until it has ended; observe_run() has the truth. */
 	Status status;
 
 	/* What the caller has asked for. */

@@ -197,8 +197,7 @@ attempt(void *arg)
 	if (job->package == NULL)
 		read_package(job);
 
-	/* Packages use all cores already, and parallel workers would know no
-	 * package. */
+	/* Packages use all cores, and parallel workers would know no package. */
 	if (runner->run->partitioning->ncuts > 0)
 		max_parallel_workers_per_gather = 0;
 
@@ -292,8 +291,7 @@ try_package(Job *job)
 	return error;
 }
 
-/* Returns whether the error is the package's own, and not a cancel of the run.
- */
+/* Returns whether the error is the package's own, not a cancel of the run. */
 static bool
 note_error(Job *job, ErrorData *error)
 {
@@ -336,8 +334,7 @@ note_error(Job *job, ErrorData *error)
 	return true;
 }
 
-/* Sets the time to wait, which is random in part so that rivals do not meet
- * again. */
+/* Sets the time to wait, random in part so that rivals do not meet again. */
 static bool
 deserves_retry(Job *job, const ErrorData *error)
 {

@@ -46,8 +46,7 @@ typedef struct Supervision
 	Turn turn;
 } Supervision;
 
-/* Returns when no other process works on the run, so none commits afterwards.
- */
+/* Returns when no other process works on the run, so none commits later. */
 void
 stop_workers(int64 run_id, Stop stop)
 {
@@ -140,8 +139,7 @@ supervise(void *arg)
 	vigil_keep(leader->vigil, leader->run_id, supervision->turn == TURN_WAIT);
 }
 
-/* Until the open level's packages are all taken and no process is left on one.
- */
+/* Until the level's packages are all taken, and no process is left on one. */
 static ErrorData *
 work_off(Leader *leader, Host host, bool alone)
 {
@@ -209,8 +207,7 @@ purge(void *arg)
 	run_save(run);
 }
 
-/* Run a body in which packages succeed together; log only the one that fails.
- */
+/* Run a body whose packages succeed together; log only one that fails. */
 static ErrorData *
 all_or_nothing(Leader *leader, void (*body)(void *))
 {
@@ -246,8 +243,7 @@ work_off_or_throw(Leader *leader)
 				errmsg("the run has been stopped"));
 }
 
-/* Packages compute their rows side by side, and the leader then writes them
- * all. */
+/* Packages compute their rows, and the leader then writes them all. */
 static bool
 records_first(const Run *run)
 {
@@ -307,8 +303,7 @@ open_level_with_snapshot(Leader *leader)
 	open_level(leader);
 }
 
-/* One step.  Packages that the leader has finished commit even after a cancel.
- */
+/* One step.  What the leader has finished commits even after a cancel. */
 static void
 hold_level(void *arg)
 {
@@ -389,10 +384,7 @@ lead_levels(Leader *leader)
 	const Run *run = leader->run;
 	ErrorData *error = NULL;
 
-	/* Each level must see the results of the last, which nobody else may yet.
-	 */
-	if (run->in_transaction ||
-		(run->target.atomic && list_length(run->level_ends) > 1))
+	if (leader->in_one_transaction)
 		error = transact(leader->host, run, STEP_SNAPSHOT,
 						 levels_in_one_transaction, leader);
 	else

@@ -255,8 +255,7 @@ collect_ids(CatalogScan *scan, bool only_unfinished)
 	return ids;
 }
 
-/* Pointers to the ids of an owner's runs of one name, or of all runs; oldest
- * first. */
+/* Pointers to the ids of an owner's runs of one name, or of all, in order. */
 List *
 run_ids(Oid owner, const char *name, bool only_unfinished)
 {

@@ -231,8 +231,7 @@ alarm_start(Alarm alarm, int milliseconds)
 	enable_timeout_after(alarms[alarm].timeout, milliseconds);
 }
 
-/* Returns whether it has rung.  A cancel that has not struck yet is withdrawn.
- */
+/* Returns whether it has rung.  A cancel that has not struck is withdrawn. */
 bool
 alarm_stop(Alarm alarm)
 {

@@ -60,8 +60,7 @@ is_blocked_by_waiter(int pid)
 	return false;
 }
 
-/* Its own check for a deadlock must be over, so that the waiter is the one to
- * fail. */
+/* Its own check for a deadlock must be over, so that the waiter fails. */
 static bool
 is_stuck(const Member *member)
 {

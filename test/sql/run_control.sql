@@ -83,6 +83,15 @@ DELETE FROM broken;
 CALL partexec.resume(partexec.last_run());
 SELECT same_rows('TABLE copies', 'SELECT id FROM items');
 
+-- What it writes elsewhere is not done twice either.
+UPDATE items SET n = 0;
+INSERT INTO broken VALUES (3);
+CALL partexec.run('UPDATE items SET n = n + 1; SELECT id + 0 / (grp NOT IN (TABLE broken))::int FROM items',
+	by => 'groups', target => 'copies', atomic => true, on_error => 'return');
+DELETE FROM broken;
+CALL partexec.resume(partexec.last_run());
+TABLE bumps;
+
 -- Retries.  A conflict is retried regardless.
 CREATE FUNCTION fail(times int, state text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
