@@ -1,0 +1,316 @@
+/*
+ * capacity.c
+ *	  The limit on the rows of a stored partition.
+ *
+ * An AFTER INSERT trigger sees every way in which a row enters a partition, and
+ * loads the library where nothing else has.  Its WHEN condition raises the
+ * partition's counter, and is false while that bound is within the limit, so no
+ * event is queued.  Otherwise the trigger fires once, at the statement's end,
+ * and counts the partition.
+ *
+ * A row is noted only after it is in the heap.  So of any rows that together
+ * pass the limit, the one noted last finds all the others, in the bound or in
+ * the count.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relation.h"
+#include "access/subtrans.h"
+#include "access/xact.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "partitioning/limit.h"
+#include "support/sql.h"
+#include "table/capacity.h"
+#include "table/counter.h"
+
+/* Sub-identifiers of the object locks that are taken here. */
+#define LOCK_COUNTING 1
+#define LOCK_WAITING 2
+
+typedef struct Census
+{
+	int64 rows;			  /* committed, with this transaction's changes */
+	int64 pending;		  /* added by other transactions that may commit */
+	int64 removed;		  /* by this one, which may yet roll back */
+	TransactionId writer; /* of one of the pending rows */
+} Census;
+
+/* What the WHEN condition keeps for one partition during one statement. */
+typedef struct Intake
+{
+	Oid partition;
+	Counter counter;
+	int64 limit;
+	bool queued;
+} Intake;
+
+static void
+classify(Census *census, HeapTuple tuple, Snapshot snapshot, Buffer buffer)
+{
+	HeapTupleHeader header = tuple->t_data;
+	TransactionId xmin = HeapTupleHeaderGetXmin(header);
+
+	if (HeapTupleSatisfiesVisibility(tuple, snapshot, buffer))
+		census->rows++;
+	else if (TransactionIdIsNormal(xmin) &&
+			 !TransactionIdIsCurrentTransactionId(xmin) &&
+			 XidInMVCCSnapshot(xmin, snapshot))
+	{
+		/* The new version of an updated row is not another row. */
+		if (!(header->t_infomask & HEAP_UPDATED) &&
+			!TransactionIdDidAbort(xmin))
+		{
+			census->pending++;
+			census->writer = xmin;
+		}
+	}
+	else if (!(header->t_infomask & HEAP_XMAX_INVALID) &&
+			 !HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
+			 TransactionIdIsCurrentTransactionId(
+				 HeapTupleHeaderGetUpdateXid(header)))
+		census->removed++;
+}
+
+/* Count a partition as it is now, and tighten its counter. */
+static Census
+take_census(Relation rel, const Counter *counter)
+{
+	CounterMark mark = counter_mark(counter);
+	Census census = {0};
+	Snapshot snapshot;
+	TableScanDesc scan;
+	HeapTuple tuple;
+
+	/* The current command's own changes count too. */
+	PushCopiedSnapshot(GetLatestSnapshot());
+	snapshot = GetActiveSnapshot();
+	snapshot->curcid = InvalidCommandId;
+
+	scan = table_beginscan(rel, SnapshotAny, 0, NULL);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		classify(&census, tuple, snapshot, buffer);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	}
+	table_endscan(scan);
+	PopActiveSnapshot();
+
+	counter_correct(counter, mark,
+					census.rows + census.pending + census.removed);
+	return census;
+}
+
+/* Returns false if the relation has no trigger that keeps the counter. */
+static bool
+open_counter(Counter *counter, Relation rel)
+{
+	Oid trigger = InvalidOid;
+
+	for (int i = 0; rel->trigdesc && i < rel->trigdesc->numtriggers; i++)
+	{
+		if (strcmp(rel->trigdesc->triggers[i].tgname, LIMIT_TRIGGER) == 0)
+			trigger = rel->trigdesc->triggers[i].tgoid;
+	}
+	counter_open(counter, trigger, rel->rd_rel->relfilenode);
+	return OidIsValid(trigger);
+}
+
+/* Is the partition known to have at most so many rows, without a count? */
+static bool
+surely_within(Relation rel, const Counter *counter, int64 limit)
+{
+	CounterMark mark;
+
+	if (counter_add(counter, 0) <= limit)
+		return true;
+	mark = counter_mark(counter);
+	counter_correct(counter, mark,
+					(int64) RelationGetNumberOfBlocks(rel) *
+						MaxHeapTuplesPerPage);
+	return counter_add(counter, 0) <= limit;
+}
+
+static void
+pg_attribute_noreturn() too_many_rows(const char *partition, int64 limit)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		errmsg("partition \"%s\" would have more than %lld rows", partition,
+			   (long long) limit),
+		errhint(
+			"Split the partition, use a finer partitioning, or raise max_rows."));
+}
+
+static bool
+is_waiting(TransactionId xid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId,
+					   SubTransGetTopmostTransaction(xid), LOCK_WAITING);
+	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, ShareLock, false);
+	return false;
+}
+
+/*
+ * Fail unless the partition's rows fit.  If that depends on a transaction that
+ * is still open, wait for it, as a unique index does.  Of two that would wait
+ * for each other, the second fails.
+ */
+static void
+enforce(Relation rel, const Counter *counter, int64 limit)
+{
+	Oid relid = RelationGetRelid(rel);
+	TransactionId self = GetTopTransactionId();
+
+	while (!surely_within(rel, counter, limit))
+	{
+		Census census;
+		bool fits;
+
+		LockDatabaseObject(TriggerRelationId, relid, LOCK_COUNTING,
+						   ExclusiveLock);
+		census = take_census(rel, counter);
+		fits = census.rows + census.pending <= limit;
+		if (!fits && (census.rows > limit || is_waiting(census.writer)))
+			too_many_rows(RelationGetRelationName(rel), limit);
+		if (!fits)
+			LockDatabaseObject(TriggerRelationId, self, LOCK_WAITING,
+							   ExclusiveLock);
+		UnlockDatabaseObject(TriggerRelationId, relid, LOCK_COUNTING,
+							 ExclusiveLock);
+		if (fits)
+			return;
+
+		XactLockTableWait(census.writer, rel, NULL, XLTW_None);
+		UnlockDatabaseObject(TriggerRelationId, self, LOCK_WAITING,
+							 ExclusiveLock);
+	}
+}
+
+static Intake *
+begin_intake(FunctionCallInfo fcinfo)
+{
+	Intake *intake =
+		MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Intake));
+	LOCKTAG tag;
+	Relation rel;
+
+	intake->partition = PG_GETARG_OID(0);
+	intake->limit = row_limit(PG_GETARG_INT64(1));
+
+	/* Only a writer learns anything about a partition. */
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, intake->partition);
+	if (!LockHeldByMe(&tag, RowExclusiveLock))
+		ereport(
+			ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+			errmsg("may_be_full() is only for the trigger of a managed table"));
+
+	rel = relation_open(intake->partition, NoLock);
+	(void) open_counter(&intake->counter, rel);
+	relation_close(rel, NoLock);
+	return fcinfo->flinfo->fn_extra = intake;
+}
+
+PG_FUNCTION_INFO_V1(partexec_may_be_full);
+Datum
+partexec_may_be_full(PG_FUNCTION_ARGS)
+{
+	Intake *intake = fcinfo->flinfo->fn_extra;
+
+	if (intake == NULL || intake->partition != PG_GETARG_OID(0))
+		intake = begin_intake(fcinfo);
+	if (counter_add(&intake->counter, 1) <= intake->limit || intake->queued)
+		PG_RETURN_BOOL(false);
+	intake->queued = true;
+	PG_RETURN_BOOL(true);
+}
+
+PG_FUNCTION_INFO_V1(partexec_enforce_row_limit);
+Datum
+partexec_enforce_row_limit(PG_FUNCTION_ARGS)
+{
+	TriggerData *call = (TriggerData *) fcinfo->context;
+	Counter counter;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || call->tg_trigger->tgnargs != 1 ||
+		!TRIGGER_FIRED_AFTER(call->tg_event))
+		ereport(
+			ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+			errmsg(
+				"enforce_row_limit() is only for the trigger of a managed table"));
+
+	if (call->tg_relation->rd_rel->relkind == RELKIND_RELATION &&
+		open_counter(&counter, call->tg_relation))
+		enforce(call->tg_relation, &counter,
+				row_limit(pg_strtoint64(call->tg_trigger->tgargs[0])));
+	return PointerGetDatum(NULL);
+}
+
+/* The rows of a partition if it has at least so many, and otherwise -1. */
+int64
+capacity_rows_from(Oid partition, int64 threshold)
+{
+	Relation rel = relation_open(partition, AccessShareLock);
+	Counter counter;
+	int64 rows = -1;
+
+	if (rel->rd_rel->relkind == RELKIND_RELATION &&
+		!(open_counter(&counter, rel) &&
+		  surely_within(rel, &counter, threshold - 1)))
+		rows = take_census(rel, &counter).rows;
+	relation_close(rel, AccessShareLock);
+	return rows >= threshold ? rows : -1;
+}
+
+/* Fail if a partition at or below the relation is past the limit. */
+void
+capacity_check(const Managed *table, Oid relid)
+{
+	int64 limit = managed_hard_limit(table);
+	ListCell *lc;
+
+	foreach(lc, leaf_partitions(relid))
+	{
+		if (capacity_rows_from(lfirst_oid(lc), limit + 1) >= 0)
+			too_many_rows(get_rel_name(lfirst_oid(lc)), limit);
+	}
+}
+
+void
+capacity_remove(Oid relid)
+{
+	sql_command("DROP TRIGGER IF EXISTS " LIMIT_TRIGGER " ON %s",
+				relation_sql_name(relid));
+}
+
+/* Partitions inherit the trigger.  It fires for replicated rows too. */
+void
+capacity_install(const Managed *table)
+{
+	char *name = relation_sql_name(table->relid);
+	long long limit = table->splits ? 0 : table->max_rows;
+
+	capacity_remove(table->relid);
+	sql_command("CREATE TRIGGER " LIMIT_TRIGGER " AFTER INSERT ON %s"
+				" FOR EACH ROW"
+				" WHEN (partexec.may_be_full(NEW.tableoid, '%lld'))"
+				" EXECUTE FUNCTION partexec.enforce_row_limit('%lld');"
+				"ALTER TABLE %s ENABLE ALWAYS TRIGGER " LIMIT_TRIGGER,
+				name, limit, limit, name);
+}

@@ -1,0 +1,181 @@
+/*
+ * obstacles.c
+ *	  What a move of rows could not keep, and is therefore refused.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "table/change.h"
+
+/* Queries that describe obstacles.  "t" is the table's row of pg_class. */
+static const char *const of_tables[] = {
+	"SELECT 'It takes part in table inheritance.' FROM pg_inherits"
+	" WHERE t.oid IN (inhrelid, inhparent) AND t.relkind = 'r'",
+
+	"SELECT 'It does not use the access method heap.' FROM pg_am a"
+	" WHERE a.oid = t.relam AND amname <> 'heap'",
+
+	"SELECT format('Constraint \"%s\" is %s.', conname, CASE"
+	" WHEN contype = 'x' THEN 'an exclusion constraint'"
+	" WHEN convalidated THEN 'NO INHERIT' ELSE 'NOT VALID' END)"
+	" FROM pg_constraint WHERE conrelid = t.oid AND (contype = 'x'"
+	" OR NOT convalidated OR contype = 'c' AND connoinherit)",
+
+	"SELECT format('Index %s is invalid.', indexrelid::regclass) FROM pg_index"
+	" WHERE indrelid = t.oid AND NOT indisvalid AND t.relkind = 'r'",
+
+	"SELECT format('Row trigger \"%s\" has a transition table.', tgname)"
+	" FROM pg_trigger WHERE tgrelid = t.oid AND tgtype & 1 = 1"
+	" AND coalesce(tgoldtable, tgnewtable) IS NOT NULL",
+
+	"SELECT format('Publication \"%s\" lacks publish_via_partition_root.', pubname)"
+	" FROM pg_publication_tables JOIN pg_publication USING (pubname)"
+	" WHERE t.relkind = 'r' AND NOT pubviaroot AND tablename = t.relname"
+	" AND schemaname = (SELECT nspname FROM pg_namespace WHERE oid = t.relnamespace)",
+
+	"SELECT format('Unique index %s lacks the partition key \"%s\".',"
+	" indexrelid::regclass, attname) FROM pg_index, pg_attribute"
+	" WHERE indrelid = t.oid AND indisunique AND attrelid = t.oid"
+	" AND attnum = ANY (keys) AND NOT EXISTS (SELECT FROM"
+	" generate_series(0, indnkeyatts - 1) i"
+	" WHERE indkey[i] = attnum AND indcollation[i] = attcollation)",
+
+	"SELECT format('The partition key \"%s\" is a generated column.', attname)"
+	" FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY (keys)"
+	" AND attgenerated <> ''",
+	NULL};
+
+/* What a partition has of its own would be dropped with it. */
+static const char *const of_partitions[] = {
+	"SELECT format('Partition %s is not a plain table.', t.oid::regclass)"
+	" WHERE t.relkind = 'f' OR t.relam NOT IN"
+	" (SELECT 0 UNION SELECT oid FROM pg_am WHERE amname = 'heap')",
+
+	"SELECT format('The %s belongs to partition %s alone.',"
+	" pg_describe_object(classid, objid, 0), t.oid::regclass) FROM pg_depend d"
+	" WHERE refclassid = 'pg_class'::regclass AND refobjid = t.oid"
+	" AND deptype IN ('a', 'n') AND classid <> 'pg_attrdef'::regclass"
+	" AND NOT EXISTS (SELECT FROM pg_inherits"
+	" WHERE classid = 'pg_class'::regclass AND inhrelid = objid)"
+	" AND NOT EXISTS (SELECT FROM pg_constraint c WHERE c.oid = objid"
+	" AND classid = 'pg_constraint'::regclass"
+	" AND (conparentid <> 0 OR coninhcount > 0))"
+	" AND NOT EXISTS (SELECT FROM pg_trigger g WHERE g.oid = objid"
+	" AND classid = 'pg_trigger'::regclass AND (tgparentid <> 0 OR tgisinternal))",
+	NULL};
+
+static char *
+join(List *texts, const char *separator)
+{
+	StringInfoData joined;
+	ListCell *lc;
+
+	initStringInfo(&joined);
+	foreach(lc, texts)
+		appendStringInfo(&joined, "%s%s", joined.len > 0 ? separator : "",
+						 (char *) lfirst(lc));
+	return joined.data;
+}
+
+static List *
+find_obstacles(const char *const *queries, List *relids, List *attnums)
+{
+	List *tables = NIL;
+	List *keys = NIL;
+	List *found = NIL;
+	ListCell *lc;
+
+	foreach(lc, relids)
+		tables = lappend(tables, psprintf("%u", lfirst_oid(lc)));
+	foreach(lc, attnums)
+		keys = lappend(keys, psprintf("%d", lfirst_int(lc)));
+
+	for (int i = 0; relids != NIL && queries[i] != NULL; i++)
+		found = list_concat(
+			found, query_texts(psprintf(
+					   "SELECT DISTINCT o FROM pg_class t,"
+					   " CAST('{%s}' AS int2[]) keys, LATERAL (%s) q (o)"
+					   " WHERE t.oid = ANY ('{%s}') ORDER BY 1",
+					   join(keys, ","), queries[i], join(tables, ","))));
+	return found;
+}
+
+static bool
+reads_only(Node *node, Oid *relid)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		/* A rule's OLD and NEW are not in a FROM clause. */
+		return rte->rtekind == RTE_RELATION && rte->relid == *relid &&
+			   !rte->inh && rte->inFromCl;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_only, relid,
+								 QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, reads_only, relid);
+}
+
+/* FROM ONLY would find no row in a partitioned table. */
+static List *
+views_reading_only(Oid relid)
+{
+	List *found = NIL;
+	ListCell *lc;
+
+	foreach(lc, query_oids(psprintf(
+					"SELECT DISTINCT objid FROM pg_depend WHERE refobjid = '%u'"
+					" AND refclassid = 'pg_class'::regclass"
+					" AND classid = 'pg_rewrite'::regclass ORDER BY 1",
+					relid)))
+	{
+		List *rule = query_texts(psprintf(
+			"SELECT unnest(ARRAY[ev_action::text, ev_class::regclass::text])"
+			" FROM pg_rewrite WHERE oid = '%u'",
+			lfirst_oid(lc)));
+
+		if (rule != NIL && reads_only(stringToNode(linitial(rule)), &relid))
+			found = lappend(found, psprintf("%s reads it with ONLY.",
+											(char *) lsecond(rule)));
+	}
+	return found;
+}
+
+void
+refuse_unfit_table(const Managed *table)
+{
+	List *attnums = NIL;
+	List *found;
+
+	for (int i = 0; i < table->partitioning->ncuts; i++)
+		attnums = list_concat(attnums, table->partitioning->cuts[i].attnums);
+	found = find_obstacles(of_tables, list_make1_oid(table->relid), attnums);
+	if (get_rel_relkind(table->relid) == RELKIND_RELATION)
+		found = list_concat(found, views_reading_only(table->relid));
+
+	if (found != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"%s\" cannot be partitioned this way",
+					   get_rel_name(table->relid)),
+				errdetail_internal("%s", join(found, "\n")));
+}
+
+void
+refuse_unfit_partitions(List *relids)
+{
+	List *found = find_obstacles(of_partitions, relids, NIL);
+
+	if (found != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot move rows without losing other objects"),
+			errdetail_internal("%s", join(found, "\n")),
+			errhint("Define them on the managed table instead, or drop them."));
+}
