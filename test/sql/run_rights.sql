@@ -128,6 +128,14 @@ SELECT error_of(format('SELECT partexec.cancel(%s)', :started));
 SELECT partexec.forget_runs('0');
 RESET SESSION AUTHORIZATION;
 
+-- Not even pg_write_all_data can forge a row.
+GRANT pg_write_all_data TO regress_monitor;
+SET SESSION AUTHORIZATION regress_monitor;
+UPDATE partexec.run SET owner = 10;
+SELECT DISTINCT left(error_of(format('INSERT INTO %s DEFAULT VALUES', oid::regclass)), 5)
+FROM pg_class WHERE relnamespace = 'partexec'::regnamespace AND relkind = 'r';
+RESET SESSION AUTHORIZATION;
+
 -- Workers need neither the owner's right to connect nor its default to write.
 REVOKE CONNECT ON DATABASE :"DBNAME" FROM PUBLIC;
 ALTER DATABASE :"DBNAME" SET default_transaction_read_only = on;
