@@ -225,6 +225,36 @@ pool_has_member(int pid)
 	return member_with_pid(pid).slot_number >= 0;
 }
 
+static Member *
+copy_member(Member *member)
+{
+	Member *copy = palloc(sizeof(Member));
+
+	SpinLockAcquire(&member->mutex);
+	*copy = *member;
+	SpinLockRelease(&member->mutex);
+	return copy;
+}
+
+/* Copies of the background workers of all runs. */
+List *
+pool_background_members(void)
+{
+	List *members = NIL;
+
+	lock_pool(LW_SHARED);
+	for (int i = 0; i < MaxBackends; i++)
+	{
+		Member *member = &pool->members[i];
+
+		if (member->pid != 0 && member->is_background &&
+			member->slot_number >= 0)
+			members = lappend(members, copy_member(member));
+	}
+	unlock_pool();
+	return members;
+}
+
 /*
  * Returns a registered snapshot that agrees with the copy: a run has members
  * before it commits that it has begun, and until it has committed its end.
@@ -251,12 +281,8 @@ pool_observe(int64 run_id, Liveness *liveness)
 	{
 		Member *member = &pool->members[i];
 
-		if (member->pid == 0 || member->slot_number != slot - pool_slots)
-			continue;
-		liveness->members = lappend(liveness->members, palloc(sizeof(Member)));
-		SpinLockAcquire(&member->mutex);
-		*(Member *) llast(liveness->members) = *member;
-		SpinLockRelease(&member->mutex);
+		if (member->pid != 0 && member->slot_number == slot - pool_slots)
+			liveness->members = lappend(liveness->members, copy_member(member));
 	}
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	unlock_pool();

@@ -116,6 +116,7 @@ extern void pool_leave(void);
 extern void pool_set_waiting(bool waits);
 extern bool pool_is_waiting(int pid);
 extern bool pool_has_member(int pid);
+extern List *pool_background_members(void);
 extern Snapshot pool_observe(int64 run_id, Liveness *liveness);
 extern bool pool_stop_run(int64 run_id, Stop stop, int signal);
 

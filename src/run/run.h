@@ -120,6 +120,7 @@ extern Run *controlled_run(FunctionCallInfo fcinfo, int n);
 
 /* settings.c */
 extern List *settings_capture(void);
+extern int settings_isolation(const Run *run);
 extern void settings_apply(const Run *run, bool for_session);
 
 /* prepare.c */

@@ -94,14 +94,23 @@ read_package(Job *job)
 	char *id = package_id(runner->run->partitioning->name, package->name);
 
 	runner->entry = (LogEntry){.partition_id = package->id};
-	if (runner->run->starts > 1 &&
-		log_find(runner->run->id, package->id, &runner->entry))
-		job->was_done = runner->entry.status == STATUS_SUCCEEDED;
-
 	job->activity.partition_id = package->id;
 	strlcpy(job->activity.package_id, id,
 			pg_mbcliplen(id, (int) strlen(id), PACKAGE_ID_BYTES - 1) + 1);
 	job->package = package;
+}
+
+/* A step apart, as serializable packages that read the log would conflict. */
+static void
+look_up_package(void *arg)
+{
+	Job *job = arg;
+	Runner *runner = job->runner;
+
+	read_package(job);
+	runner->is_logged =
+		log_find(runner->run->id, job->package->id, &runner->entry);
+	job->was_done = runner->entry.status == STATUS_SUCCEEDED;
 }
 
 static void
@@ -178,7 +187,7 @@ log_outcome(Runner *runner, Status status)
 {
 	runner->entry.status = status;
 	runner->entry.finished = GetCurrentTimestamp();
-	log_write(runner->run->id, &runner->entry, runner->run->starts == 1);
+	log_write(runner->run->id, &runner->entry, !runner->is_logged);
 }
 
 static void
@@ -201,26 +210,21 @@ attempt(void *arg)
 	if (runner->run->partitioning->ncuts > 0)
 		max_parallel_workers_per_gather = 0;
 
-	if (!job->was_done)
-	{
-		announce_attempt(job);
-		execution.plans_kept =
-			package_enter(&runner->current, job->package,
-						  runner->entry.attempts, runner->quick);
-		alarm_start(ALARM_PACKAGE, runner->phase == PHASE_REPLAY
-									   ? 0
-									   : runner->run->timeout_ms);
-		runner->entry.rows = (int64) execute(job, &execution);
-		if (!runner->run->in_transaction && !runner->all_or_nothing)
-			AfterTriggerFireDeferred();
-		(void) alarm_stop(ALARM_PACKAGE);
-		clean_up_after_package(runner->temporary);
+	announce_attempt(job);
+	execution.plans_kept = package_enter(&runner->current, job->package,
+										 runner->entry.attempts, runner->quick);
+	alarm_start(ALARM_PACKAGE,
+				runner->phase == PHASE_REPLAY ? 0 : runner->run->timeout_ms);
+	runner->entry.rows = (int64) execute(job, &execution);
+	if (!runner->run->in_transaction && !runner->all_or_nothing)
+		AfterTriggerFireDeferred();
+	(void) alarm_stop(ALARM_PACKAGE);
+	clean_up_after_package(runner->temporary);
 
-		runner->entry.failure = (Failure){0};
-		if (runner->phase != PHASE_RECORD)
-			log_outcome(runner, STATUS_SUCCEEDED);
-		messages_store(runner->run->id, job->package->id);
-	}
+	runner->entry.failure = (Failure){0};
+	if (runner->phase != PHASE_RECORD)
+		log_outcome(runner, STATUS_SUCCEEDED);
+	messages_store(runner->run->id, job->package->id);
 
 	/* This undoes the package's own SETs. */
 	AtEOXact_GUC(false, nestlevel);
@@ -243,8 +247,6 @@ attempt_maintenance(void *arg)
 	if (job->package == NULL)
 		read_package(job);
 	PopActiveSnapshot();
-	if (job->was_done)
-		return;
 
 	announce_attempt(job);
 	alarm_start(ALARM_PACKAGE, runner->run->timeout_ms);
@@ -414,15 +416,21 @@ static ErrorData *
 run_package(Job *job)
 {
 	Runner *runner = job->runner;
-	ErrorData *error;
+	ErrorData *error = NULL;
 	ErrorData *unlogged;
 	bool own_fault = true;
 
-	while ((error = try_package(job)) != NULL)
+	if (runner->run->starts > 1)
+		error = transact(runner->host, runner->run, STEP_SNAPSHOT,
+						 look_up_package, job);
+	if (error != NULL)
+		return error;
+
+	while (!job->was_done && (error = try_package(job)) != NULL)
 	{
 		ErrorData *cancel;
 
-		if (job->package == NULL || job->was_done)
+		if (job->package == NULL)
 			return error;
 		own_fault = note_error(job, error);
 		if (!own_fault || !deserves_retry(job, error))
@@ -471,6 +479,7 @@ runner_work(Runner *runner, TimestampTz until)
 		messages_forget();
 		MemoryContextReset(runner->context);
 		runner->entry = (LogEntry){0};
+		runner->is_logged = false;
 		error = run_package(&job);
 		slot_publish(&idle);
 

@@ -45,6 +45,7 @@ typedef struct Runner
 	/* The first failure ends the work, and is left for the caller to log. */
 	bool all_or_nothing;
 	LogEntry entry;
+	bool is_logged;		  /* the package has a row from before a resume */
 	Progress uncommitted; /* counts once the leader's transaction commits */
 
 	CurrentPackage current;

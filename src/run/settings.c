@@ -80,6 +80,17 @@ settings_capture(void)
 	return settings;
 }
 
+/* The caller's isolation level, which is the first of the settings. */
+int
+settings_isolation(const Run *run)
+{
+	const char *level = lsecond(run->settings);
+
+	return strcmp(level, "serializable") == 0	   ? XACT_SERIALIZABLE
+		   : strcmp(level, "repeatable read") == 0 ? XACT_REPEATABLE_READ
+												   : XACT_READ_COMMITTED;
+}
+
 static bool
 run_has_setting(const Run *run, const char *name)
 {

@@ -52,8 +52,9 @@ static void
 set_isolation(const Step *step)
 {
 	if (!FirstSnapshotSet)
-		XactIsoLevel = step->flags & STEP_PACKAGE ? DefaultXactIsoLevel
-												  : XACT_READ_COMMITTED;
+		XactIsoLevel = step->flags & STEP_PACKAGE
+						   ? settings_isolation(step->run)
+						   : XACT_READ_COMMITTED;
 }
 
 /* The last step of a run is durable, and that covers all before it. */

@@ -66,7 +66,7 @@ return_rows(FunctionCallInfo fcinfo,
 {
 	Observation observation;
 
-	InitMaterializedSRF(fcinfo, 0);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC | MAT_SRF_BLESS);
 	observe_run(PG_GETARG_INT64(0), &observation);
 	if (observation.run != NULL && may_watch_run(observation.run))
 	{

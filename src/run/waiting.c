@@ -90,6 +90,23 @@ expose_deadlock(List *members)
 	}
 }
 
+/* A queued run waits for any worker to end.  Returns them all if none can. */
+static List *
+workers_if_all_are_stuck(void)
+{
+	List *members = pool_background_members();
+	ListCell *lc;
+
+	foreach(lc, members)
+	{
+		Member *member = lfirst(lc);
+
+		if (member->works && !is_stuck(member))
+			return NIL;
+	}
+	return members;
+}
+
 /* Weighs packages by their rows, where those are known. */
 double
 progress_percent(const Run *run, const Progress *progress)
@@ -192,6 +209,10 @@ vigil_keep(Vigil *vigil, int64 run_id, bool sleep)
 			report_progress(&observation);
 		}
 		expose_deadlock(observation.liveness.members);
+		if (observation.run != NULL && observation.status == STATUS_QUEUED &&
+			observation.liveness.members == NIL &&
+			unfinished_predecessor(observation.run) == 0)
+			expose_deadlock(workers_if_all_are_stuck());
 	}
 	if (sleep)
 		nap(NAP_MSECS);

@@ -55,6 +55,11 @@ RESET work_mem;
 RESET default_transaction_isolation;
 SET app.tenant = 'b';
 CALL partexec.resume(:started, packages => '1');
+SET partexec.max_workers = 0;
+SET ROLE regress_alice;
+CALL partexec.resume(:started, packages => '1');
+RESET ROLE;
+RESET partexec.max_workers;
 TABLE seen;
 
 -- Row security applies.

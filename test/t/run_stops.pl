@@ -228,6 +228,29 @@ fails_or_ends('wait() holds the queued run itself');
 sql("CALL partexec.wait($run)");
 is(take_bumps(), 2, 'the run goes on');
 
+await_no_workers();
+$caller->query('BEGIN; SELECT pg_advisory_xact_lock(5)');
+sql("SET partexec.max_workers = 1; SELECT partexec.start($BUMP)");
+await_blocked(1);
+$run = sql("SELECT partexec.start($BUMP); RESET partexec.max_workers");
+$caller->attempt("CALL partexec.wait($run)");
+fails_or_ends('wait() blocks the run that has the only slot');
+await("bool_and(status = 'succeeded') FROM partexec.runs WHERE run_id >= $run - 1");
+is(take_bumps(), 2, 'both runs go on');
+
+{
+	my $gates = gate_closed_at(1 .. 12);
+
+	$run = sql("BEGIN ISOLATION LEVEL SERIALIZABLE;
+		SELECT partexec.start('SELECT gate(\$1)', by => 'groups', workers => 4); COMMIT");
+	await_blocked(4);
+	sql("SELECT partexec.cancel($run); CALL partexec.resume($run, wait => false)");
+	await_blocked(4);
+}
+sql("CALL partexec.wait($run)");
+is( sql("SELECT count(*) FROM partexec.messages WHERE run_id = $run"),
+	0, 'serializable packages do not conflict over the log');
+
 sql("CALL partexec.run('TABLE items', by => 'groups', target => 'staged',
 	mode => 'stage')");
 $run = last_run();
