@@ -6,7 +6,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" partexec.contr
 MODULE_big = partexec
 PGFILEDESC = "partexec - run big jobs in disjoint packages"
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
-PG_CPPFLAGS = -Isrc -DPARTEXEC_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS = -Isrc -idirafter src/fallback -DPARTEXEC_VERSION='"$(EXTVERSION)"'
 
 # Blocks on foreign partitions talk to their servers.
 PG_CPPFLAGS += -I$(libpq_srcdir)
@@ -23,24 +23,36 @@ TAP_TESTS = 1
 PROVE_TESTS = test/t/*.pl
 PG_PROVE_FLAGS += -I test/lib
 
-EXTRA_CLEAN = test/output
+EXTRA_CLEAN = test/output .built-for
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 # These targets install what they need, so they must work without PGXS.
-SCRIPTED = demo test bench lint
+SCRIPTED = demo test test-versions bench lint
 
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# A binary distribution may name a compiler that this machine lacks.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+endif
 
 # Other libraries in the server may use the same names as this one.
 ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,-Bsymbolic
 endif
 
-$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
+$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h) .built-for
+
+# Objects that were compiled for another server are out of date.
+.built-for: FORCE
+	@echo '$(includedir_server)' | cmp -s - $@ || echo '$(includedir_server)' > $@
+
+.PHONY: FORCE
 
 $(DATA_built): $(sort $(wildcard sql/*.sql))
 	cat $^ > $@
@@ -53,6 +65,9 @@ demo:
 
 test:
 	@test/test.sh $(TESTS)
+
+test-versions:
+	@test/versions.sh $(TESTS)
 
 bench:
 	@test/bench.sh $(SUITES)

@@ -68,28 +68,53 @@ remove_sandbox() {
 	rm -rf "$sandbox"
 }
 
-# Build partexec and install it into a copy of the installation.  The server
-# finds its files relative to its own program, so the programs are real copies;
-# links do for the rest.  Afterwards the current directory is a copy of the
-# tests that the server's user can read.
-make_sandbox() {
+# Conda writes the directories into the programs when it installs them, in a
+# field with room to spare, and they no longer look beside themselves.  Do the
+# same for our copy of the server.
+relocate_server() {
+	local bin=$1 dir
+	[ "$("$bin/pg_config" --sharedir)" = "$("$PG_CONFIG" --sharedir)" ] || return 0
+	for dir in pkglibdir sharedir; do
+		FROM=$("$PG_CONFIG" --$dir) ROOT=$2 perl -0777 -pi -e '
+			my $room = length $ENV{ROOT};
+			s/(?<=\0)(\Q$ENV{FROM}\E\0)\0{$room}/$ENV{ROOT}$1/g
+				or die "cannot move a copy of this server to $ENV{ROOT}\n"' "$bin/postgres"
+	done
+}
+
+# install_copy ROOT: build partexec, and install it into a copy of PG_CONFIG's
+# installation.  The server finds its files relative to its own program, so the
+# programs are real copies; links do for the rest.
+install_copy() {
 	local dir from
+	for dir in bindir pkglibdir sharedir; do
+		from=$("$PG_CONFIG" --$dir)
+		mkdir -p "$1$from"
+		if [ $dir = bindir ]; then
+			cp -RL "$from/." "$1$from"
+		else
+			cp -Rs "$from/." "$1$from"
+		fi
+	done
+	relocate_server "$1$("$PG_CONFIG" --bindir)" "$1"
+	find "$1" -type l -name 'partexec*' -delete
+	make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG" with_llvm=no DESTDIR="$1" install
+}
+
+# Afterwards the current directory is a copy of the tests that the server's user
+# can read.  OLD_PG_CONFIG may name a second installation, to upgrade from.
+make_sandbox() {
 	PG_CONFIG=$(command -v "$PG_CONFIG")
 	sandbox=$(mktemp -d "${TMPDIR:-/tmp}/partexec.XXXXXX")
 	trap remove_sandbox EXIT
 
-	for dir in bindir pkglibdir sharedir; do
-		from=$("$PG_CONFIG" --$dir)
-		mkdir -p "$sandbox/install$from"
-		if [ $dir = bindir ]; then
-			cp -RL "$from/." "$sandbox/install$from"
-			PATH=$sandbox/install$from:$PATH
-		else
-			cp -Rs "$from/." "$sandbox/install$from"
-		fi
-	done
-	find "$sandbox/install" -type l -name 'partexec*' -delete
-	make -s -j"$(nproc)" with_llvm=no DESTDIR="$sandbox/install" install
+	if [ -n "${OLD_PG_CONFIG:-}" ]; then
+		PG_CONFIG=$OLD_PG_CONFIG install_copy "$sandbox/old"
+		OLD_INSTALLATION=$sandbox/old$(dirname "$("$OLD_PG_CONFIG" --bindir)")
+		export OLD_INSTALLATION
+	fi
+	install_copy "$sandbox/install"
+	PATH=$sandbox/install$("$PG_CONFIG" --bindir):$PATH
 
 	mkdir "$sandbox/work"
 	cp -R README.md doc expected test "$sandbox/work"

@@ -42,14 +42,29 @@ compare() {
 	fi
 }
 
+# Some builds of the server come without them; another version's will do.
+tap_modules() {
+	local dir
+	for dir in "$drivers/perl" /usr/lib/postgresql/*/lib/pgxs/src/test/perl; do
+		if [ -f "$dir/PostgreSQL/Test/Cluster.pm" ]; then
+			echo "$dir"
+			return
+		fi
+	done
+	echo "PostgreSQL's Perl test modules are missing (Debian: postgresql-server-dev-all)" >&2
+}
+
 tap() {
 	local status=0
 	unprivileged env -u PGHOST -u PGPORT -u PGUSER -u PGDATABASE \
 		TESTDIR="$PWD/output" TESTDATADIR="$PWD/output/tmp_check" \
 		TESTLOGDIR="$PWD/output/log" PG_REGRESS="$drivers/regress/pg_regress" \
-		prove -I "$drivers/perl" -I test/lib "test/t/$1.pl" \
+		prove -I "$(tap_modules)" -I test/lib "test/t/$1.pl" \
 		>output/driver.log 2>&1 || status=1
-	if [ $status = 0 ]; then
+	if [ $status = 0 ] && grep -q '^Result: NOTESTS' output/driver.log; then
+		echo "skipped $1: $(sed -n 's/.* skipped: //p' output/driver.log)"
+		passed=$((passed - 1))
+	elif [ $status = 0 ]; then
 		echo "ok      $1"
 	else
 		echo "FAILED  $1"

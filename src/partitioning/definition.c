@@ -20,6 +20,7 @@
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "partitioning/definition.h"
 #include "support/arguments.h"
 #include "support/catalog.h"
@@ -117,8 +118,8 @@ to_json_object(const Partitioning *partitioning, bool by_name)
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 
-static void
-pg_attribute_noreturn() malformed(const char *field)
+pg_noreturn static void
+malformed(const char *field)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),

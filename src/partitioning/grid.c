@@ -21,6 +21,7 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "partitioning/grid.h"
 #include "support/sql.h"
 
@@ -267,8 +268,8 @@ grid_spans(const Grid *grid)
 	return spans;
 }
 
-static void
-pg_attribute_noreturn() invalid_step(const Grid *grid, const char *demand)
+pg_noreturn static void
+invalid_step(const Grid *grid, const char *demand)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("step must be %s", demand),

@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_GRID_H
 #define PARTEXEC_GRID_H
 
+#include "compat.h"
 #include "partitioning/package.h"
 
 typedef struct Grid Grid;
@@ -15,6 +16,6 @@ extern Span *grid_span_of(const Grid *grid, const NullableDatum *key);
 extern List *grid_spans(const Grid *grid);
 extern int cut_settings_push(const Cut *cut);
 
-extern void too_many_packages(const char *count) pg_attribute_noreturn();
+pg_noreturn extern void too_many_packages(const char *count);
 
 #endif

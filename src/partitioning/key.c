@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "compat.h"
 #include "partitioning/key.h"
 #include "support/arguments.h"
 
@@ -110,7 +111,7 @@ columns_named(Oid relid, const char *spelling)
 }
 
 static List *
-primary_index_columns(Oid relid, bool deferrable_too)
+primary_index_columns(Oid relid, bool any_kind)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
 	List *attnums = NIL;
@@ -121,11 +122,11 @@ primary_index_columns(Oid relid, bool deferrable_too)
 		HeapTuple tuple =
 			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(lc)));
 		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+		bool fit =
+			index->indisprimary &&
+			(any_kind || (index->indimmediate && !index->indisexclusion));
 
-		for (int i = 0;
-			 index->indisprimary && (deferrable_too || index->indimmediate) &&
-			 i < index->indnkeyatts;
-			 i++)
+		for (int i = 0; fit && i < index->indnkeyatts; i++)
 			attnums = lappend_int(attnums, index->indkey.values[i]);
 		ReleaseSysCache(tuple);
 	}
@@ -139,7 +140,7 @@ primary_key_columns(Oid relid)
 	return primary_index_columns(relid, true);
 }
 
-/* The primary key, if it is unique at all times. */
+/* The primary key, if it is a B-tree that is unique at all times. */
 List *
 unique_key_columns(Oid relid)
 {
@@ -206,10 +207,11 @@ key_open(Relation rel, AttrNumber attnum)
 									  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 
 	/* Foreign tables and children by inheritance need not obey NOT NULL. */
-	key->not_null = column->attnotnull &&
-					(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
-					 (rel->rd_rel->relkind == RELKIND_RELATION &&
-					  !rel->rd_rel->relhassubclass));
+	key->not_null =
+		column_is_never_null(RelationGetRelid(rel), column->attnum) &&
+		(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+		 (rel->rd_rel->relkind == RELKIND_RELATION &&
+		  !rel->rd_rel->relhassubclass));
 
 	getTypeInputInfo(key->type->type_id, &function, &key->ioparam);
 	fmgr_info(function, &key->input);

@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
+#include "compat.h"
 #include "planner/groups.h"
 
 typedef struct KeySearch
@@ -26,7 +27,8 @@ clause_is_key(const KeySearch *search, SortGroupClause *clause)
 {
 	Node *expr = get_sortgroupclause_expr(clause, search->query->targetList);
 
-	return search->is_key((Expr *) expr, clause->eqop, search->arg);
+	return search->is_key((Expr *) ungrouped(search->query, expr), clause->eqop,
+						  search->arg);
 }
 
 static bool

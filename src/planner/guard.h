@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_GUARD_H
 #define PARTEXEC_GUARD_H
 
+#include "compat.h"
 #include "nodes/parsenodes.h"
 #include "partitioning/definition.h"
 
@@ -17,7 +18,7 @@ typedef enum Guard
 extern bool assigns_column(Query *query, AttrNumber attnum);
 extern const char *assigned_key(Query *statement,
 								const Partitioning *partitioning);
-extern void refuse_assigned_key(const char *key) pg_attribute_noreturn();
+pg_noreturn extern void refuse_assigned_key(const char *key);
 extern void guard_written_rows(Query *query, Guard guard, Expr *condition);
 extern void guard_against_triggers(Query *query, Expr *predicate);
 

@@ -16,7 +16,6 @@
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -88,8 +87,20 @@ entry_of(const Expansion *expansion, const Var *var)
 		((Query *) list_nth(expansion->queries, var->varlevelsup))->rtable);
 }
 
-static void
-pg_attribute_noreturn() not_a_key(const char *what)
+/* What an argument stands for, be it coerced or a key of GROUP BY. */
+static Node *
+bare_argument(const Expansion *expansion, Node *argument)
+{
+	Var *var = (Var *) strip_implicit_coercions(argument);
+
+	if (!IsA(var, Var) || entry_of(expansion, var) == NULL)
+		return (Node *) var;
+	return strip_implicit_coercions(
+		ungrouped_var(entry_of(expansion, var), var));
+}
+
+pg_noreturn static void
+not_a_key(const char *what)
 {
 	ereport(
 		ERROR, errcode_refused(ERRCODE_DATATYPE_MISMATCH),
@@ -106,7 +117,7 @@ static Key *
 key_of_argument(const Expansion *expansion, FuncExpr *call, int n)
 {
 	List *keys = current_package->partitioning->keys;
-	Node *argument = strip_implicit_coercions(list_nth(call->args, n));
+	Node *argument = bare_argument(expansion, list_nth(call->args, n));
 	RangeTblEntry *rte =
 		IsA(argument, Var) ? entry_of(expansion, (Var *) argument) : NULL;
 	char *name;
@@ -158,10 +169,11 @@ comes_from_source(RangeTblEntry *rte, const Var *column)
 	if (OidIsValid(rte_relation(rte)) &&
 		relations_overlap(rte_relation(rte), source))
 		return true;
-	if (output == NULL || !IsA(output->expr, Var) ||
-		((Var *) output->expr)->varlevelsup != 0)
+	if (output == NULL)
 		return false;
-	column = (Var *) output->expr;
+	column = (Var *) ungrouped(rte->subquery, (Node *) output->expr);
+	if (!IsA(column, Var) || column->varlevelsup != 0)
+		return false;
 	return comes_from_source(rt_fetch(column->varno, rte->subquery->rtable),
 							 column);
 }
@@ -173,11 +185,9 @@ sibling_column(const Expansion *expansion, Var *tested, const Filter *filter,
 {
 	RangeTblEntry *rte = entry_of(expansion, tested);
 	List *names;
-	List *columns;
+	List *columns = columns_beside(rte, tested, &names);
 	ListCell *lc;
 
-	expandRTE(rte, tested->varno, (int) tested->varlevelsup, -1, false, &names,
-			  &columns);
 	foreach(lc, names)
 	{
 		Var *column = list_nth(columns, foreach_current_index(lc));
@@ -200,7 +210,7 @@ sibling_column(const Expansion *expansion, Var *tested, const Filter *filter,
 static List *
 filter_conditions(const Expansion *expansion, const Operands *tested)
 {
-	Var *first = (Var *) strip_implicit_coercions(linitial(tested->exprs));
+	Var *first = (Var *) bare_argument(expansion, linitial(tested->exprs));
 	List *conditions = NIL;
 	ListCell *lc;
 

@@ -58,7 +58,7 @@ entries_read(Query *query)
 	Relids entries = get_relids_in_jointree((Node *) query->jointree, false);
 
 	return query->commandType == CMD_MERGE
-			   ? bms_add_member(entries, query->resultRelation)
+			   ? bms_add_member(entries, merge_target(query))
 			   : entries;
 }
 
@@ -163,12 +163,14 @@ note_problem(Tracer *tracer, const char *problem)
 static Var *
 plain_var(Query *query, Node *expr)
 {
-	expr = flatten_join_alias_vars(query, expr);
+	expr = on_scanned_columns(query, expr);
 	while (IsA(expr, RelabelType) || IsA(expr, CollateExpr))
 		expr = (Node *) (IsA(expr, RelabelType) ? ((RelabelType *) expr)->arg
 												: ((CollateExpr *) expr)->arg);
-	return IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0 ? (Var *) expr
-															  : NULL;
+	return IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0 &&
+				   !var_is_old_or_new((Var *) expr)
+			   ? (Var *) expr
+			   : NULL;
 }
 
 static bool
@@ -340,6 +342,10 @@ check_changed_table(Tracer *tracer, Query *query, Index rti, Carriers *carriers)
 		inserts_when_not_matched(query))
 		note_problem(tracer,
 					 "MERGE would insert rows that match in another package");
+	if (rti != merge_target(query) && merge_changes_unmatched_rows(query))
+		note_problem(
+			tracer,
+			"MERGE would take rows that match in another package as not matched by source");
 
 	/* A row that two packages delete is gone all the same. */
 	if (query->commandType != CMD_UPDATE && query->commandType != CMD_MERGE &&
@@ -412,13 +418,24 @@ trace_entry(Tracer *tracer, Query *query, Index rti)
 	return columns;
 }
 
+/* What MERGE returns need not come from rows that have matched. */
+static List *
+traceable_outputs(Query *query)
+{
+	if (query->commandType == CMD_MERGE)
+		return NIL;
+	return query->commandType == CMD_SELECT ? query->targetList
+											: query->returningList;
+}
+
 /* Check the level whose entry rti leads to the source, and update "columns". */
 static void
 trace_level(Tracer *tracer, Query *query, Index rti, List **columns)
 {
 	Carriers *carriers =
 		palloc0(list_length(tracer->tracked) * sizeof(Carriers));
-	List *conditions = NIL;
+	List *conditions =
+		list_copy(make_ands_implicit((Expr *) merge_condition(query)));
 	ListCell *lc;
 
 	if (walk_joins((Node *) query->jointree, rti, &conditions))
@@ -435,8 +452,7 @@ trace_level(Tracer *tracer, Query *query, Index rti, List **columns)
 		add_equal_columns(&carriers[i], conditions);
 
 		columns[i] = NIL;
-		foreach(lc, query->commandType == CMD_SELECT ? query->targetList
-													 : query->returningList)
+		foreach(lc, traceable_outputs(query))
 		{
 			TargetEntry *output = lfirst(lc);
 

@@ -129,7 +129,7 @@ select_on_source(const SourceUse *use, bool filters_only)
 						source_operands(use, ((Filter *) lfirst(lc))->keys)));
 
 	/* The table that MERGE changes is not in the join tree yet. */
-	if (use->rti == query->resultRelation)
+	if (use->rti == query->resultRelation || use->rti == merge_target(query))
 		query->jointree->quals = make_and_qual(
 			query->jointree->quals, (Node *) make_ands_explicit(conditions));
 	else

@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_SELECTION_H
 #define PARTEXEC_SELECTION_H
 
+#include "compat.h"
 #include "planner/independence.h"
 #include "planner/routing.h"
 
@@ -36,7 +37,7 @@ extern void select_on_source(const SourceUse *use, bool filters_only);
 extern const char *selection_problem(Query *statement,
 									 const Partitioning *partitioning,
 									 const SourceUse *use, bool has_target);
-extern void refuse_selection(const char *problem) pg_attribute_noreturn();
+pg_noreturn extern void refuse_selection(const char *problem);
 
 /* choose.c */
 extern Partitioning *choose_partitioning(List *statements, int workers,

@@ -235,8 +235,8 @@ execute_statement(Pass *pass, Statement *statement)
 	PopActiveSnapshot();
 }
 
-static void
-pg_attribute_noreturn() refuse_repeated_work(const char *subject)
+pg_noreturn static void
+refuse_repeated_work(const char *subject)
 {
 	ereport(
 		ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -26,6 +26,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "target/target.h"
 
 #define MAX_EXTENT_PAGES 128
@@ -36,6 +37,7 @@
 typedef struct Batch
 {
 	ResultRelInfo *table;
+	TupleConversionMap *map; /* to the columns of a partition, or NULL */
 	TupleTableSlot *rows[MaxHeapTuplesPerPage + 1];
 	int count;
 	Size bytes;
@@ -188,6 +190,8 @@ batch_for(BulkWriter *writer, ResultRelInfo *table)
 		ExecOpenIndices(table, false);
 	batch = palloc0(sizeof(Batch));
 	batch->table = table;
+	if (table->ri_RootResultRelInfo != NULL)
+		batch->map = ExecGetRootToChildMap(table, writer->estate);
 	batch->room =
 		PAGE_ROOM - RelationGetTargetPageFreeSpace(table->ri_RelationDesc,
 												   HEAP_DEFAULT_FILLFACTOR);
@@ -230,9 +234,9 @@ add_row(BulkWriter *writer, Batch *batch, TupleTableSlot *input)
 			RelationGetDescr(table->ri_RelationDesc), &TTSOpsHeapTuple);
 	row = batch->rows[n];
 
-	if (table->ri_RootToPartitionMap != NULL)
-		input = execute_attr_map_slot(table->ri_RootToPartitionMap->attrMap,
-									  input, table->ri_PartitionTupleSlot);
+	if (batch->map != NULL)
+		input = execute_attr_map_slot(batch->map->attrMap, input,
+									  table->ri_PartitionTupleSlot);
 	ExecCopySlot(row, input);
 	complete_row(writer, table, row);
 

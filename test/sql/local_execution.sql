@@ -118,7 +118,7 @@ SELECT agrees('SELECT id, generate_series(1, count(*) OVER (PARTITION BY pairs))
 SELECT agrees('SELECT id, sum((SELECT m.small + 1)) OVER (PARTITION BY (SELECT m.pairs)) FROM mixed m');
 SELECT agrees('SELECT id, (SELECT max(id) FROM mixed) + count(*) OVER (PARTITION BY small) FROM mixed');
 SELECT agrees('SELECT id, array_agg(id) OVER (PARTITION BY pairs ORDER BY id),
-					  count(*) OVER (PARTITION BY 1 + 1) FROM mixed');
+					  count(*) OVER (PARTITION BY id * 0) FROM mixed');
 SELECT agrees('SELECT small, GROUPING(small), count(DISTINCT day) FROM mixed GROUP BY small');
 SELECT count(*) FROM (SELECT DISTINCT ON (small) id FROM mixed ORDER BY small, random()) r;
 
@@ -131,7 +131,7 @@ WHERE place <= 2 AND total = 0;
 -- Errors are the server's.
 SELECT error_of(format('SELECT max(x) FROM (SELECT %s AS x FROM mixed %s) q', call, rest))
 FROM (VALUES ('ntile(0) OVER (PARTITION BY small)', ''),
-			 ('rank() OVER (PARTITION BY small ORDER BY id ROWS -1 PRECEDING)', ''),
+			 ('count(*) OVER (PARTITION BY small ORDER BY id ROWS -1 PRECEDING)', ''),
 			 ('percentile_cont(2) WITHIN GROUP (ORDER BY amount)', 'GROUP BY small'),
 			 ('sum(1e308::float8) OVER (PARTITION BY small)', '')) v (call, rest);
 SELECT digest('SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY CASE id WHEN 5 THEN 1e400 ELSE id END)

@@ -1,4 +1,5 @@
 \i test/setup.sql
+\i test/explain.sql
 \i test/local_setup.sql
 
 -- Which plans are chosen under default settings, and how they are shown.
@@ -12,19 +13,19 @@ SET default_statistics_target = 700; -- all rows, so that plans never vary
 VACUUM ANALYZE postings, customers;
 
 -- The outer filter, join and aggregate all go below the Gather.
-EXPLAIN (COSTS off)
+SELECT plan_of($$
 SELECT region, sum(balance)
 FROM (SELECT customer, sum(amount) OVER (PARTITION BY customer ORDER BY posted DESC) AS balance
 	  FROM postings) b JOIN customers USING (customer)
-WHERE balance > 100 GROUP BY region;
+WHERE balance > 100 GROUP BY region$$);
 
-EXPLAIN (COSTS off, VERBOSE)
+SELECT plan_of($$
 SELECT * FROM (SELECT id, rank() OVER (PARTITION BY lower(account) ORDER BY amount NULLS FIRST)
-			   FROM postings) r WHERE rank <= 3;
+			   FROM postings) r WHERE rank <= 3$$, 'VERBOSE,');
 
-EXPLAIN (COSTS off)
+SELECT plan_of($$
 SELECT account, count(DISTINCT customer) FROM postings GROUP BY account
-HAVING count(DISTINCT posted) > 1;
+HAVING count(DISTINCT posted) > 1$$);
 
 -- DISTINCT ON's rows are sorted afterwards, unless nothing could tell.
 \set latest 'SELECT DISTINCT ON (account) id FROM postings ORDER BY account, posted DESC, id'
@@ -38,15 +39,15 @@ SELECT local_nodes('SELECT avg(amount) OVER (PARTITION BY account ORDER BY id RO
 SELECT local_nodes('SELECT mode() WITHIN GROUP (ORDER BY posted) FROM postings GROUP BY account');
 
 -- A window whose keys include the last one's needs no second parallel exchange.
-EXPLAIN (COSTS off)
+SELECT plan_of($$
 SELECT max(a + b + c)
 FROM (SELECT count(*) OVER (PARTITION BY account) AS c,
 			 rank() OVER (PARTITION BY account, customer ORDER BY id) AS b,
-			 rank() OVER (PARTITION BY account ORDER BY amount) AS a FROM postings) w;
+			 rank() OVER (PARTITION BY account ORDER BY amount) AS a FROM postings) w$$);
 
 -- No workers are needed.
-EXPLAIN (COSTS off)
-INSERT INTO customers SELECT id, row_number() OVER (PARTITION BY account ORDER BY posted) FROM postings;
+SELECT plan_of($$
+INSERT INTO customers SELECT id, row_number() OVER (PARTITION BY account ORDER BY posted) FROM postings$$);
 
 -- The server's plan stays where it is better, or where order might be relied on.
 SET partexec.trace = on;

@@ -1,4 +1,5 @@
 \i test/setup.sql
+\i test/explain.sql
 -- What push-down does, and when it finds that worth the cost.
 SELECT partexec.load();
 SET jit = off;
@@ -37,15 +38,15 @@ END $$;
 \pset format unaligned
 
 -- Each selectively filtered reference gets a private copy.
-EXPLAIN (COSTS OFF)
+SELECT plan_of($$
 WITH totals AS (SELECT shop, year, sum(amount) FROM sales GROUP BY 1, 2)
-SELECT * FROM totals a JOIN totals b USING (year) WHERE a.shop = 1 AND b.shop = 2;
+SELECT * FROM totals a JOIN totals b USING (year) WHERE a.shop = 1 AND b.shop = 2$$);
 
 -- Without an index, one scan for the OR of the filters is cheaper than four.
-EXPLAIN (COSTS OFF)
+SELECT plan_of($$
 WITH totals AS (SELECT product, sum(amount) FROM sales GROUP BY 1)
 SELECT * FROM totals WHERE product = 1 UNION ALL SELECT * FROM totals WHERE product = 2
-UNION ALL SELECT * FROM totals WHERE product IN (3, 4) UNION ALL SELECT * FROM totals WHERE product > 4990;
+UNION ALL SELECT * FROM totals WHERE product IN (3, 4) UNION ALL SELECT * FROM totals WHERE product > 4990$$);
 
 -- Year over year.
 SELECT traced($$
@@ -76,12 +77,12 @@ SELECT traced($$
 	SELECT sum / (SELECT sum(sum) FROM totals) FROM totals WHERE product = 1 $$);
 
 -- A plain CTE becomes part of the join.
-EXPLAIN (COSTS OFF)
-WITH s AS (SELECT * FROM sales) SELECT * FROM s a JOIN s b ON b.id = a.product + 1 WHERE a.id = 5;
+SELECT plan_of($$
+WITH s AS (SELECT * FROM sales) SELECT * FROM s a JOIN s b ON b.id = a.product + 1 WHERE a.id = 5$$);
 
 -- Key reduction, for a view, a subquery, IN and the nullable side of a join.
-EXPLAIN (COSTS OFF)
-SELECT * FROM shops JOIN ranked USING (shop) WHERE town = 'town 7';
+SELECT plan_of($$
+SELECT * FROM shops JOIN ranked USING (shop) WHERE town = 'town 7'$$);
 SELECT traced($$
 	SELECT * FROM shops LEFT JOIN (SELECT shop, sum(amount) FROM sales GROUP BY 1) t USING (shop)
 	WHERE town = 'town 7' $$);
@@ -92,7 +93,7 @@ SELECT traced($$SELECT * FROM (VALUES (1), (2)) v (shop) JOIN ranked USING (shop
 SELECT traced($$SELECT * FROM shops JOIN ranked USING (shop)$$);
 
 -- A filter on another column stays above the window, but selects its groups.
-EXPLAIN (COSTS OFF) SELECT * FROM ranked WHERE id = 77;
+SELECT plan_of($$SELECT * FROM ranked WHERE id = 77$$);
 SELECT traced($$SELECT * FROM ranked WHERE id = 77$$);
 SELECT traced($$SELECT * FROM ranked WHERE id > 77$$);
 SELECT traced($$SELECT * FROM ranked a JOIN ranked b USING (product) WHERE a.id = 77$$);
@@ -138,7 +139,7 @@ WITH totals AS (SELECT shop, sum(amount) FROM sales GROUP BY 1)
 SELECT * FROM totals a, totals b WHERE a.shop = $1 AND b.shop = ANY ($2) ORDER BY b.shop;
 EXECUTE two_shops(1, '{2, 3}');
 SET plan_cache_mode = force_generic_plan;
-EXPLAIN (COSTS OFF) EXECUTE two_shops(1, '{2, 3}');
+SELECT plan_of($$EXECUTE two_shops(1, '{2, 3}')$$);
 EXECUTE two_shops(1, '{2, 3}');
 EXECUTE two_shops(4, '{5}');
 RESET plan_cache_mode;

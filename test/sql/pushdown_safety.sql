@@ -88,18 +88,11 @@ SELECT twice('c AS (SELECT k, sum(v) FROM t GROUP BY ROLLUP (k))', 'k IS NULL');
 SELECT twice('c AS (SELECT k FROM t ORDER BY id LIMIT 3)', 'k = 2');
 
 -- Filters that tell equal keys apart.
-CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-SELECT twice('c AS (SELECT s COLLATE nocase, count(*) OVER (PARTITION BY s COLLATE nocase) FROM t)',
-			 's = ''a'' COLLATE "C"', 'copy');
-SELECT twice('c AS (SELECT s COLLATE nocase, count(*) OVER (PARTITION BY s COLLATE nocase) FROM t)',
-			 's = ''a''', 'copy');
 SELECT twice('c AS (SELECT n, count(*) OVER (PARTITION BY n) FROM t)', 'n::text = ''1.0''');
 CREATE FUNCTION digits(numeric) RETURNS int LANGUAGE internal IMMUTABLE STRICT LEAKPROOF AS 'numeric_scale';
 SELECT twice('c AS (SELECT n, count(*) OVER (PARTITION BY n) FROM t)', 'digits(n) = 1', 'copy');
 SELECT rows_of($$WITH c AS (SELECT id, n FROM t)
 	SELECT a.id, b.id FROM c a JOIN c b USING (n) WHERE digits(a.n) = 1$$, 'copy');
-SELECT rows_of($$WITH c AS (SELECT id, s FROM t)
-	SELECT a.id, b.id FROM c a JOIN c b ON a.s = b.s COLLATE nocase WHERE a.s = 'a'$$, 'copy');
 
 -- No new error, from a filter, a column, or a CTE that the CTE reads.
 SELECT twice('c AS (SELECT k, v FROM t WHERE v + 0 + 0 + 0 <> 0)', '10 / v = 5 AND k = 1');

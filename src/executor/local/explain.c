@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "executor/local/explain.h"
 
 static char *
@@ -26,7 +27,7 @@ explain_columns(const char *label, List *clauses, bool ordered,
 {
 	List *context =
 		set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, ancestors);
-	bool qualified = list_length(es->rtable) > 1 || es->verbose;
+	bool qualified = explained_entries(es) > 1 || es->verbose;
 	List *names = NIL;
 	ListCell *lc;
 

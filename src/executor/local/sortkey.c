@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/pg_locale.h"
 
+#include "compat.h"
 #include "executor/local/decimal.h"
 #include "executor/local/sortkey.h"
 
@@ -23,7 +24,7 @@ sort_key_kind(Oid sortop, Oid collation)
 {
 	Oid family;
 	Oid type;
-	int16 strategy;
+	OrderingStrategy strategy;
 
 	if (!FLOAT8PASSBYVAL ||
 		!get_ordering_op_properties(sortop, &family, &type, &strategy))

@@ -12,6 +12,7 @@
 #include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
 
+#include "compat.h"
 #include "executor/local/aggregate.h"
 #include "executor/local/operator.h"
 #include "executor/local/sortkey.h"
@@ -70,7 +71,7 @@ Path *
 build_aggregate_path(Stage *stage, Path *input, List *having)
 {
 	PlannerInfo *root = stage->root;
-	ExchangeSpec spec = {root->parse->groupClause};
+	ExchangeSpec spec = {planned_group_clauses(root)};
 	List *aggregates = query_aggregates(root);
 	List *columns = NIL;
 	bool own = operator_can_aggregate(aggregates, &columns);

@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "executor/local/exchange.h"
 #include "executor/local/operator.h"
 #include "planner/local/local.h"
@@ -62,17 +63,28 @@ stock_subpath(Path *path)
 	}
 }
 
-/* The hook is not told the active windows, but the server's path has them. */
+/*
+ * The hook is not told the active windows and their run conditions, but the
+ * server's path has them.
+ */
 static List *
-active_windows(RelOptInfo *rel)
+active_windows(Stage *stage)
 {
+	RelOptInfo *rel = stage->rel;
 	List *windows = NIL;
 
+	stage->run_conditions = palloc0(
+		(list_length(stage->root->parse->windowClause) + 1) * sizeof(List *));
 	for (Path *path = linitial(rel->pathlist);
 		 path != NULL && path->parent == rel; path = stock_subpath(path))
 	{
-		if (IsA(path, WindowAggPath))
-			windows = lcons(((WindowAggPath *) path)->winclause, windows);
+		WindowAggPath *window = (WindowAggPath *) path;
+
+		if (!IsA(path, WindowAggPath))
+			continue;
+		windows = lcons(window->winclause, windows);
+		stage->run_conditions[window->winclause->winref] =
+			window_run_condition(window);
 	}
 	return windows;
 }
@@ -116,8 +128,9 @@ disguise_window_functions(Node *node, void *context)
  * computed once, so only their other hazards count.
  */
 static bool
-windows_are_parallel_safe(PlannerInfo *root, List *windows)
+windows_are_parallel_safe(const Stage *stage, List *windows)
 {
+	PlannerInfo *root = stage->root;
 	List *exprs = list_make1(root->processed_tlist);
 	ListCell *lc;
 
@@ -127,7 +140,7 @@ windows_are_parallel_safe(PlannerInfo *root, List *windows)
 
 		exprs =
 			lappend(exprs, list_make3(window->startOffset, window->endOffset,
-									  window->runCondition));
+									  stage->run_conditions[window->winref]));
 	}
 	return is_parallel_safe(root,
 							disguise_window_functions((Node *) exprs, NULL));
@@ -157,7 +170,7 @@ add_parallel_paths(Step *step)
 
 	/* The paths that the relation has by now stay as unsafe as they are. */
 	if (step->kind == UPPERREL_WINDOW &&
-		windows_are_parallel_safe(stage.root, step->clauses))
+		windows_are_parallel_safe(&stage, step->clauses))
 		rel->consider_parallel = true;
 	if (!rel->consider_parallel)
 		return;
@@ -208,13 +221,15 @@ stock_path_suffices(const Step *step)
 		reading =
 			Min(reading,
 				((Path *) linitial(step->input->partial_pathlist))->total_cost);
+	reading += disabled_nodes_cost(step->input->cheapest_total_path);
 
 	foreach(lc, step->stage.rel->pathlist)
 	{
 		Path *path = lfirst(lc);
 
-		if (path->startup_cost + wanted_share(step, path) *
-									 (path->total_cost - path->startup_cost) <
+		if (disabled_nodes_cost(path) + path->startup_cost +
+				wanted_share(step, path) *
+					(path->total_cost - path->startup_cost) <
 			reading + SETUP_COST)
 			return true;
 	}
@@ -316,7 +331,7 @@ consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 	if (kind == UPPERREL_WINDOW)
 	{
 		step.name = "windows";
-		step.clauses = active_windows(output);
+		step.clauses = active_windows(&step.stage);
 		if (list_length(step.clauses) == 1)
 			step.keys =
 				linitial_node(WindowClause, step.clauses)->partitionClause;
@@ -325,7 +340,7 @@ consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 			 query->groupClause != NIL && query->groupingSets == NIL)
 	{
 		step.name = "GROUP BY";
-		step.keys = query->groupClause;
+		step.keys = planned_group_clauses(root);
 		step.clauses = (List *) ((GroupPathExtraData *) extra)->havingQual;
 	}
 	else if (kind == UPPERREL_DISTINCT && query->hasDistinctOn)
@@ -367,5 +382,6 @@ local_execution_init(void)
 
 	next_upper_paths_hook = create_upper_paths_hook;
 	create_upper_paths_hook = create_upper_paths;
+	paths_install_hook();
 	jit_install_hook();
 }

@@ -8,13 +8,17 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "executor/local/exchange.h"
 #include "planner/local/stage.h"
 
@@ -25,6 +29,11 @@ typedef struct LocalPath
 	List *filter;
 	List *run_condition;
 } LocalPath;
+
+static planner_hook_type next_planner_hook = NULL;
+
+/* Our nodes in the plan that is being made, unless the hook was bypassed. */
+static List **planned_nodes = NULL;
 
 static Plan *
 create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
@@ -38,6 +47,9 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 		local->methods == &distinct_methods)
 		jit_note_exchange(&path->path, child);
 
+	if (list_member_ptr(root->upper_rels[UPPERREL_GROUP_AGG], rel))
+		forget_presorted_aggregates(root);
+
 	outerPlan(plan) = child;
 	plan->scan.plan.targetlist = targetlist;
 	plan->scan.plan.qual = local->filter;
@@ -46,7 +58,58 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	plan->custom_exprs = local->run_condition;
 	plan->custom_private = path->custom_private;
 	plan->custom_scan_tlist = copyObject(child->targetlist);
+	if (planned_nodes != NULL)
+		*planned_nodes = lappend(*planned_nodes, plan);
 	return &plan->scan.plan;
+}
+
+/*
+ * EXPLAIN can show a window function only at the node that computes it.  So
+ * once the planner has matched the scan tuple's columns by their expressions,
+ * these become references to the child.
+ */
+static void
+refer_to_child(CustomScan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->custom_scan_tlist)
+	{
+		TargetEntry *column = lfirst(lc);
+
+		if (contain_window_function((Node *) column->expr))
+			column->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, column);
+	}
+}
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int options,
+			   ParamListInfo parameters)
+{
+	List **outer = planned_nodes;
+	List *nodes = NIL;
+	PlannedStmt *statement;
+
+	planned_nodes = &nodes;
+	PG_TRY();
+	{
+		statement = next_planner_hook(query, text, options, parameters);
+		for (int i = 0; i < list_length(nodes); i++)
+			refer_to_child(list_nth(nodes, i));
+	}
+	PG_FINALLY();
+	{
+		planned_nodes = outer;
+	}
+	PG_END_TRY();
+	return statement;
+}
+
+void
+paths_install_hook(void)
+{
+	next_planner_hook = planner_hook != NULL ? planner_hook : standard_planner;
+	planner_hook = plan_statement;
 }
 
 static const CustomPathMethods path_methods = {
@@ -66,6 +129,7 @@ create_local_path(Stage *stage, const CustomScanMethods *methods, Path *child,
 	path->parent = stage->rel;
 	path->pathtarget = target;
 	path->rows = child->rows;
+	inherit_disabled_nodes(path, child);
 	path->parallel_safe = stage->rel->consider_parallel && child->parallel_safe;
 	path->parallel_workers = child->parallel_workers;
 	local->custom.custom_paths = list_make1(child);

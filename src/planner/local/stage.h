@@ -28,6 +28,8 @@ typedef struct Stage
 	double groups;	 /* in all participants together */
 	double overflow; /* the share of rows in groups too big for memory */
 	double kept;	 /* the share of rows within the limit */
+
+	List **run_conditions; /* of windows, by their reference */
 } Stage;
 
 /* These return NULL if the step cannot be done locally. */
@@ -36,6 +38,7 @@ extern Path *build_aggregate_path(Stage *stage, Path *input, List *having);
 extern Path *build_distinct_path(Stage *stage, Path *input);
 
 /* paths.c.  Here a specification's clauses refer to the query's target list. */
+extern void paths_install_hook(void);
 extern bool can_exchange(const Path *input, const ExchangeSpec *spec);
 extern Path *create_exchange_path(Stage *stage, Path *input,
 								  const ExchangeSpec *spec, bool across);

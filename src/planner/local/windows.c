@@ -20,6 +20,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "executor/local/operator.h"
 #include "executor/local/window.h"
 #include "planner/local/stage.h"
@@ -51,7 +52,7 @@ shares_exchange(WindowClause *first, WindowClause *other)
 
 /* Remove from a list its first window, and all that can share its exchange. */
 static Run
-take_run(List **windows)
+take_run(const Stage *stage, List **windows)
 {
 	WindowClause *first = linitial(*windows);
 	Run run = {NIL};
@@ -64,7 +65,8 @@ take_run(List **windows)
 		if (!shares_exchange(first, window))
 			continue;
 		run.windows = lappend(run.windows, window);
-		run.conditions = list_concat(run.conditions, window->runCondition);
+		run.conditions =
+			list_concat(run.conditions, stage->run_conditions[window->winref]);
 	}
 	*windows = list_difference_ptr(*windows, run.windows);
 	run.last = *windows == NIL;
@@ -217,9 +219,11 @@ add_stock_nodes(WindowPlanner *planner, const Run *run, Path *path,
 			top && final != NULL
 				? final
 				: extend_target(stage->root, path->pathtarget, functions),
-			functions, window, top ? conditions : NIL, top);
+			functions, stage->run_conditions[window->winref], window,
+			top ? conditions : NIL, top);
 		if (!top)
-			conditions = list_concat(conditions, window->runCondition);
+			conditions =
+				list_concat(conditions, stage->run_conditions[window->winref]);
 	}
 	return path;
 }
@@ -284,7 +288,7 @@ build_window_path(Stage *stage, Path *path, List *windows)
 
 	for (List *rest = windows; rest != NIL;)
 	{
-		Run run = take_run(&rest);
+		Run run = take_run(stage, &rest);
 		WindowClause *first = linitial(run.windows);
 		ExchangeSpec spec = {first->partitionClause, first->orderClause};
 

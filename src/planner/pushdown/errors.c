@@ -16,6 +16,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
 

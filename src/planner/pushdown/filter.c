@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
@@ -16,8 +15,8 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/syscache.h"
 
+#include "compat.h"
 #include "planner/pushdown/filter.h"
 
 static Filter *
@@ -203,8 +202,6 @@ is_never_null(Query *query, Expr *expr)
 {
 	Var *var = (Var *) strip_relabel((Node *) expr);
 	RangeTblEntry *rte;
-	HeapTuple tuple;
-	bool not_null;
 	ListCell *lc;
 
 	if (!IsA(var, Var) || var->varlevelsup != 0)
@@ -223,12 +220,7 @@ is_never_null(Query *query, Expr *expr)
 		(rte->relkind != RELKIND_PARTITIONED_TABLE && has_subclass(rte->relid)))
 		return false;
 
-	tuple = SearchSysCacheAttNum(rte->relid, var->varattno);
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	not_null = ((Form_pg_attribute) GETSTRUCT(tuple))->attnotnull;
-	ReleaseSysCache(tuple);
-	return not_null;
+	return column_is_never_null(rte->relid, var->varattno);
 }
 
 /* Look through the nodes that hand a value on as it is. */

@@ -17,6 +17,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "planner/pushdown/equality.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
@@ -37,7 +38,7 @@ add_quals(Level *level, List *facts, Node *quals)
 {
 	ListCell *lc;
 
-	foreach(lc, conjuncts_of(flatten_join_alias_vars(level->query, quals)))
+	foreach(lc, conjuncts_of(on_scanned_columns(level->query, quals)))
 	{
 		Node *condition = lfirst(lc);
 		Filter fact = {.checked = may_push_subquery_test(level, condition)};
@@ -326,8 +327,8 @@ filters_on_relations(Level *level, List *inherited)
 	{
 		Filter *filter = lfirst(lc);
 
-		known = add_filter(known, filter,
-						   flatten_join_alias_vars(query, filter->expr));
+		known =
+			add_filter(known, filter, on_scanned_columns(query, filter->expr));
 	}
 	distribute_facts(level, tree, add_facts_within(level, known, tree), result);
 

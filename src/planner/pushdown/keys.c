@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "planner/pushdown/ctes.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
@@ -60,9 +61,9 @@ select_from_relation(Level *level, int rti, List *filters, Node *key)
 	RangeTblEntry *rte = copyObject(rt_fetch(rti, level->query->rtable));
 	List *policies = rte->securityQuals;
 	RangeTblRef *from = makeNode(RangeTblRef);
-	Query *query =
-		make_select(list_make1(rte), makeFromExpr(list_make1(from), NULL));
+	Query *query = make_select(makeFromExpr(list_make1(from), NULL));
 
+	adopt_entry(query, level->query, rte);
 	from->rtindex = 1;
 	rte->securityQuals = NIL;
 	IncrementVarSublevelsUp_rtable(query->rtable, 1, 0);

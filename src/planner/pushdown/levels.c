@@ -15,6 +15,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "planner/groups.h"
 #include "planner/pushdown/equality.h"
 #include "planner/pushdown/errors.h"
@@ -69,7 +70,14 @@ output_column(Query *query, const Var *var)
 
 	if (entry == NULL || exprType((Node *) entry->expr) != var->vartype)
 		return NULL;
-	return entry->expr;
+	return (Expr *) ungrouped(query, (Node *) entry->expr);
+}
+
+/* Put the expressions of a query's output columns in their place. */
+static Node *
+move_into(Query *query, Node *expr)
+{
+	return ungrouped(query, move_down(expr, query->targetList));
 }
 
 static bool
@@ -145,7 +153,7 @@ condition_on_keys(Node *condition, void *arg)
 		guard = query->jointree->quals;
 	}
 
-	condition = move_down(condition, query->targetList);
+	condition = move_into(query, condition);
 	return guard == NULL ? condition : only_if(guard, condition);
 }
 
@@ -167,7 +175,7 @@ on_input_row(Query *query, Node *expr, bool params_known)
 		if (column == NULL || !can_move(column, params_known))
 			return NULL;
 	}
-	return move_down(expr, query->targetList);
+	return move_into(query, expr);
 }
 
 static Node *
@@ -197,7 +205,7 @@ inherit(Level *level, RangeTblEntry *rte, const Filter *filter, Node *expr)
 
 	result.checked = true;
 	if (query->groupingSets != NIL ||
-		!equal(expr, move_down(filter->expr, query->targetList)))
+		!equal(expr, move_into(query, filter->expr)))
 		result.derived = true;
 
 	/* In a level that it flattens, the planner has the join to go by. */

@@ -15,6 +15,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "planner/groups.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
@@ -53,8 +54,9 @@ group_keys(Level *level)
 	foreach(lc, clauses)
 	{
 		GroupKey *key = palloc(sizeof(GroupKey));
-		Node *expr = get_sortgroupclause_expr(lfirst(lc), query->targetList);
-		Node *flat = flatten_join_alias_vars(query, expr);
+		Node *expr = ungrouped(
+			query, get_sortgroupclause_expr(lfirst(lc), query->targetList));
+		Node *flat = on_scanned_columns(query, expr);
 
 		key->expr = (Expr *) expr;
 		key->eqop = lfirst_node(SortGroupClause, lc)->eqop;
@@ -67,7 +69,6 @@ group_keys(Level *level)
 			(rti != 0 && rti != sole_relation(flat)))
 			continue;
 		rti = sole_relation(flat);
-		key->expr = (Expr *) flat;
 		keys = lappend(keys, key);
 	}
 	return keys;

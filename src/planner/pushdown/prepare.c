@@ -13,6 +13,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "compat.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/levels.h"
 #include "planner/pushdown/marks.h"
@@ -157,6 +158,10 @@ prepare_levels(Node *node, Rewrite *rewrite)
 
 	/* Which rows get locked must not depend on a rewrite. */
 	if (query->rowMarks != NIL || !inline_ctes(query, rewrite))
+		return true;
+
+	/* Everywhere else, reading a column is taken to be safe. */
+	if (can_fail((Node *) virtual_columns_read(query), false))
 		return true;
 
 	foreach(lc, query->rtable)

@@ -230,8 +230,8 @@ trace_outcome(const Search *search)
 	else if (search->rewrites == 0 && search->prepared == NULL)
 		trace_decision("no push-down: the plan as written is cheap");
 	else if (search->rewrites == 0)
-		trace_decision("no push-down: the statement locks rows, or inlines "
-					   "a recursion");
+		trace_decision("no push-down: the statement locks rows, inlines a "
+					   "recursion, or reads a virtual column that could fail");
 }
 
 /* Plan the cheapest rewrite of a statement, or else the forced one. */

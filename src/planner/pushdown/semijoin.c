@@ -12,6 +12,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "planner/pushdown/errors.h"
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/marks.h"
@@ -56,15 +57,14 @@ make_semi_join(List *tests, Query *subquery)
 	return (Node *) sublink;
 }
 
-/* A query with no output yet. */
+/* A query with no entries and no output yet. */
 Query *
-make_select(List *rtable, FromExpr *from)
+make_select(FromExpr *from)
 {
 	Query *query = makeNode(Query);
 
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
-	query->rtable = rtable;
 	query->jointree = from;
 	query->hasSubLinks = true;
 	return query;
@@ -74,8 +74,9 @@ make_select(List *rtable, FromExpr *from)
 Query *
 input_of(Query *query)
 {
-	Query *input = make_select(query->rtable, query->jointree);
+	Query *input = make_select(query->jointree);
 
+	adopt_range_table(input, query);
 	input->cteList = query->cteList;
 	return input;
 }
@@ -117,7 +118,7 @@ add_conditions(Query *query, List *conditions)
 		query->jointree->quals =
 			make_and_qual(query->jointree->quals, copy_for_tree(lfirst(lc)));
 
-	foreach(lc, vars_of(flatten_join_alias_vars(query, (Node *) conditions)))
+	foreach(lc, vars_of(on_scanned_columns(query, (Node *) conditions)))
 	{
 		RangeTblEntry *rte =
 			rt_fetch(((Var *) lfirst(lc))->varno, query->rtable);

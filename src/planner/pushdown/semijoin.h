@@ -7,7 +7,7 @@
 
 #include "planner/pushdown/rewrite.h"
 
-extern Query *make_select(List *rtable, FromExpr *from);
+extern Query *make_select(FromExpr *from);
 extern Query *input_of(Query *query);
 extern Node *copy_for_tree(Node *filter);
 extern void add_conditions(Query *query, List *conditions);

@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
+#include "compat.h"
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/marks.h"
 #include "planner/pushdown/trial.h"
@@ -230,7 +231,8 @@ plan_on_trial(const PlannerCall *call, Query *query, RowEstimates *estimates,
 	/* The top node of a plan may lack the cost of the CTEs; its path has it. */
 	*cost = plan->planTree->total_cost;
 	if (trial.final_rel != NULL)
-		*cost = Max(*cost, trial.final_rel->cheapest_total_path->total_cost);
+		*cost = Max(*cost, trial.final_rel->cheapest_total_path->total_cost) +
+				disabled_nodes_cost(trial.final_rel->cheapest_total_path);
 	*cost += Min(trial.grouped_rows * GROUPED_ROW_SURCHARGE * cpu_tuple_cost,
 				 *cost * MAX_SURCHARGE);
 	*cost += trial.risk;
