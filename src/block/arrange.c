@@ -1,0 +1,226 @@
+/*
+ * arrange.c
+ *	  Deciding which packages a block has, and where each is computed.
+ *
+ * This happens at each execution, so a prepared statement or a view always has
+ * the packages of its own snapshot.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/parallel.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "postmaster/bgworker_internals.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "block/execution.h"
+#include "partitioning/divide.h"
+#include "partitioning/limit.h"
+#include "run/run.h"
+#include "support/arguments.h"
+#include "trace.h"
+
+/* With fewer packages, a spool cannot pay. */
+#define MIN_SPOOLED_SHARES 4
+
+enum Argument
+{
+	ARGUMENT_QUERY,
+	ARGUMENT_BY,
+	ARGUMENT_WORKERS,
+	ARGUMENT_MAX_ROWS,
+	ARGUMENT_OTHERS
+};
+
+static char *
+query_text(FunctionCallInfo call)
+{
+	Oid type = get_fn_expr_argtype(call->flinfo, ARGUMENT_QUERY);
+	Oid view = get_typ_typrelid(type);
+
+	if (type == TEXTOID && get_func_rettype(call->flinfo->fn_oid) == RECORDOID)
+	{
+		require_argument(call, ARGUMENT_QUERY, "sql");
+		return argument_text(call, ARGUMENT_QUERY);
+	}
+	if (!OidIsValid(view) || get_rel_relkind(view) == RELKIND_COMPOSITE_TYPE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("a block needs the text of a query, or a view given as NULL::view"));
+	return psprintf("SELECT * FROM %s", relation_sql_name(view));
+}
+
+/* Judge the statement as a package would, for one that holds no rows. */
+static Hazards
+check_statement(const Job *job)
+{
+	Term nothing = {0};
+	Package empty = {.terms = {&nothing, &nothing}};
+	CurrentPackage current = {.owner = GetUserId(), .partitioning = job->partitioning, .package = &empty};
+	bool tied;
+	Hazards hazards;
+
+	if (expression_hazards((Node *) job->statement).blocks > 0)
+		refuse_nested_block();
+	hazards = expression_hazards((Node *) statement_for_package(job->statement, &current, &tied));
+	if (!tied && !hazards.opaque)
+		refuse_untied_block();
+
+	/* These hold even if every package is pruned or computed elsewhere. */
+	ExecCheckRTPerms(relation_entries(job->statement), true);
+	return hazards;
+}
+
+static List *
+find_packages(const Partitioning *partitioning, Others others)
+{
+	Division *division = divide(partitioning, NIL, InvalidOid);
+
+	if (division->uncovered == NULL || others == OTHERS_SKIP)
+		return division->packages;
+	if (others == OTHERS_ERROR)
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("no package of the block covers the rows with %s", division->uncovered),
+				errhint("Pass others => 'include' or others => 'skip'."));
+	return lappend(division->packages, division_others(partitioning, division->packages));
+}
+
+static void
+try_shipping(const Job *job, Share *share)
+{
+	CurrentPackage current = {.owner = GetUserId(), .partitioning = job->partitioning, .package = share->package};
+	bool tied;
+
+	ship_share(share, statement_for_package(job->statement, &current, &tied));
+	if (share->mapping != NULL)
+		trace_decision("package \"%s\" runs on server \"%s\"", share->package->name, share_server(share));
+	else if (share->why_local != NULL)
+		trace_decision("package \"%s\" is not shipped: %s", share->package->name, share->why_local);
+}
+
+static void
+place_shares(Block *block, List *packages, bool reads_foreign)
+{
+	List *mappings = NIL;
+	ListCell *lc;
+
+	foreach(lc, packages)
+	{
+		Share *share = palloc0(sizeof(Share));
+
+		CHECK_FOR_INTERRUPTS();
+		share->package = lfirst(lc);
+		if (reads_foreign)
+			try_shipping(&block->job, share);
+
+		block->shares = lappend(block->shares, share);
+		if (share->mapping == NULL)
+			block->local_shares = lappend(block->local_shares, share);
+		else
+		{
+			block->remote_shares = lappend(block->remote_shares, share);
+			mappings = list_append_unique_oid(mappings, share->mapping->serverid);
+		}
+	}
+	block->servers = list_length(mappings);
+}
+
+/* "workers" is zero if the user has not said. */
+static void
+choose_degree(Block *block, int workers, const char *hazard)
+{
+	int shares = list_length(block->local_shares);
+
+	if (hazard == NULL && IsParallelWorker())
+		hazard = "it is called in a parallel worker";
+	if (hazard == NULL && workers == 0 && max_parallel_workers_per_gather == 0)
+		hazard = "max_parallel_workers_per_gather is 0";
+	if (workers == 0)
+		workers = (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+
+	block->degree = Min(shares, hazard ? 1 : workers);
+	block->why_serial = shares > 0 ? hazard : NULL;
+	block->may_go_parallel = hazard == NULL && shares == 1 && workers > 1;
+
+	trace_decision("block of %d packages: %d pruned, %d on foreign servers, %d here with degree %d",
+				   list_length(block->shares) + block->pruned, block->pruned,
+				   list_length(block->remote_shares), shares, block->degree);
+	if (block->why_serial != NULL)
+		trace_decision("packages run one by one in the caller: %s", block->why_serial);
+}
+
+static void
+consider_spool(Block *block)
+{
+	const Partitioning *partitioning = block->job.partitioning;
+
+	block->spools = list_length(block->local_shares) >= MIN_SPOOLED_SHARES &&
+					block->remote_shares == NIL &&
+					(partitioning->ncuts > 1 || partitioning->cuts[0].method != METHOD_PARTITION) &&
+					local_spool_pays(&block->job, block->local_shares, &block->layout);
+	if (block->spools)
+		trace_decision("routing the source to %d packages in one pass", list_length(block->local_shares));
+}
+
+static void
+arrange(Block *block, FunctionCallInfo call, List *filters)
+{
+	Job *job = &block->job;
+	Partitioning *by = partitioning_argument(call, ARGUMENT_BY);
+	int workers = (int) argument_count(call, ARGUMENT_WORKERS, "workers", 1, MAX_PARALLEL_WORKER_LIMIT, by->workers);
+	Others others = argument_keyword(call, ARGUMENT_OTHERS, "others", others_names, OTHERS_ERROR);
+	Hazards hazards;
+	const char *table_hazard;
+	bool reads_foreign;
+	List *packages;
+	List *remaining;
+
+	job->max_rows = row_limit(argument_count(call, ARGUMENT_MAX_ROWS, "max_rows", 1, PG_INT64_MAX, by->max_rows));
+	job->text = query_text(call);
+	job->statement = statement_of_block(job->text, block->columns);
+	job->partitioning = by;
+	partitioning_open(by);
+
+	hazards = check_statement(job);
+	table_hazard = relation_hazard(job->statement, &reads_foreign);
+	job->opaque = hazards.opaque;
+	job->counts_selection = selection_may_exceed(by, job->max_rows);
+
+	packages = find_packages(by, others);
+	remaining = prune_packages(job->statement, by, packages, filters);
+	block->pruned = list_length(packages) - list_length(remaining);
+	statement_add_filters(job->statement, filters);
+
+	place_shares(block, remaining, reads_foreign);
+	if (table_hazard == NULL && by->ncuts > 0 && get_rel_persistence(by->source) == RELPERSISTENCE_TEMP)
+		table_hazard = "the source is a temporary table";
+	choose_degree(block, workers, hazards.not_in_worker ? hazards.not_in_worker : table_hazard);
+	consider_spool(block);
+}
+
+/*
+ * "call" is one of partexec.query(), and "filters" are conditions that the
+ * caller will apply to the rows.  The block lives in the current memory context.
+ */
+Block *
+block_arrange(FunctionCallInfo call, TupleDesc columns, List *filters, Snapshot snapshot)
+{
+	Block *block = palloc0(sizeof(Block));
+
+	if (current_package != NULL)
+		refuse_nested_block();
+	check_stack_depth();
+	require_argument(call, ARGUMENT_BY, "by");
+
+	block->context = CurrentMemoryContext;
+	block->columns = CreateTupleDescCopy(columns);
+	block->job.snapshot = snapshot;
+	PushActiveSnapshot(snapshot);
+	arrange(block, call, filters);
+	PopActiveSnapshot();
+	return block;
+}

@@ -1,0 +1,129 @@
+/*
+ * explain.c
+ *	  What EXPLAIN shows of a block.
+ */
+#include "postgres.h"
+
+#include "block/execution.h"
+
+const char *
+share_server(const Share *share)
+{
+	return GetForeignServer(share->mapping->serverid)->servername;
+}
+
+static const char *
+share_place(const Share *share)
+{
+	if (share->mapping != NULL)
+		return psprintf("server %s", share_server(share));
+	if (share->outcome.place == PLACE_WORKER)
+		return psprintf("worker %d", share->outcome.worker);
+	return share->outcome.place == PLACE_CALLER ? "caller" : "local";
+}
+
+static void
+explain_share_line(const Share *share, const char *name, ExplainState *es)
+{
+	const Outcome *outcome = &share->outcome;
+	StringInfo line = makeStringInfo();
+
+	appendStringInfo(line, "%s, place=%s", name, share_place(share));
+	if (es->analyze && outcome->place == PLACE_NONE)
+		appendStringInfoString(line, " (never executed)");
+	else if (es->analyze)
+		appendStringInfo(line, " rows=" UINT64_FORMAT, outcome->rows);
+	if (es->analyze && es->timing && outcome->place != PLACE_NONE)
+		appendStringInfo(line, " time=%.3f ms", outcome->milliseconds);
+	ExplainPropertyText(psprintf("Package %d", share->package->id), line->data, es);
+}
+
+static void
+explain_share(const Block *block, const Share *share, ExplainState *es)
+{
+	char *name = package_id(block->job.partitioning->name, share->package->name);
+	int indent = es->format == EXPLAIN_FORMAT_TEXT ? 1 : 0;
+
+	ExplainOpenGroup("Package", NULL, true, es);
+	if (es->format == EXPLAIN_FORMAT_TEXT)
+		explain_share_line(share, name, es);
+	else
+	{
+		ExplainPropertyInteger("Partition Id", NULL, share->package->id, es);
+		ExplainPropertyText("Package Id", name, es);
+		ExplainPropertyText("Place", share_place(share), es);
+		if (es->analyze)
+			ExplainPropertyUInteger("Rows", NULL, share->outcome.rows, es);
+		if (es->analyze && es->timing)
+			ExplainPropertyFloat("Time", "ms", share->outcome.milliseconds, 3, es);
+	}
+
+	es->indent += indent;
+	if (share->mapping != NULL)
+		ExplainPropertyText("Remote SQL", share->remote_sql, es);
+	es->indent -= indent;
+	ExplainCloseGroup("Package", NULL, true, es);
+}
+
+static void
+explain_shipping(const Block *block, ExplainState *es)
+{
+	List *seen = NIL;
+	List *reasons = NIL;
+	uint64 rows = 0;
+	uint64 bytes = 0;
+	ListCell *lc;
+
+	foreach(lc, block->remote_shares)
+	{
+		rows += ((Share *) lfirst(lc))->outcome.rows;
+		bytes += ((Share *) lfirst(lc))->outcome.bytes;
+	}
+	if (block->remote_shares != NIL)
+	{
+		ExplainPropertyInteger("Packages Shipped", NULL, list_length(block->remote_shares), es);
+		ExplainPropertyInteger("Servers", NULL, block->servers, es);
+	}
+	if (block->remote_shares != NIL && es->analyze)
+	{
+		ExplainPropertyUInteger("Rows Transferred", NULL, rows, es);
+		ExplainPropertyUInteger("Bytes Transferred", NULL, bytes, es);
+	}
+
+	foreach(lc, block->local_shares)
+	{
+		char *reason = unconstify(char *, ((Share *) lfirst(lc))->why_local);
+
+		if (reason == NULL || list_member(seen, makeString(reason)))
+			continue;
+		seen = lappend(seen, makeString(reason));
+		reasons = lappend(reasons, reason);
+	}
+	if (reasons != NIL)
+		ExplainPropertyList("Not Shipped", reasons, es);
+}
+
+void
+block_explain(const Block *block, ExplainState *es)
+{
+	ListCell *lc;
+
+	ExplainPropertyInteger("Packages", NULL, list_length(block->shares), es);
+	if (block->pruned > 0)
+		ExplainPropertyInteger("Packages Pruned", NULL, block->pruned, es);
+	ExplainPropertyInteger("Degree", NULL, block->degree + block->servers, es);
+	if (block->begun && block->degree > 1)
+		ExplainPropertyInteger("Workers Launched", NULL, block->launched, es);
+	if (block->why_serial != NULL)
+		ExplainPropertyText("Not Parallel", block->why_serial, es);
+	if (block->spools)
+		ExplainPropertyText("Source", "routed in one pass", es);
+	explain_shipping(block, es);
+
+	if (!es->verbose)
+		return;
+	ExplainOpenGroup("Package List", "Package List", false, es);
+	foreach(lc, block->shares)
+		explain_share(block, lfirst(lc), es);
+	ExplainCloseGroup("Package List", "Package List", false, es);
+}

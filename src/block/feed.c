@@ -1,0 +1,189 @@
+/*
+ * feed.c
+ *	  Letting a foreign server compute what a package of a run reads.
+ *
+ * A SELECT, or the SELECT of an INSERT, that one server could compute becomes a
+ * call of remote_rows().  That decides again when it is executed, since the
+ * transaction may have written to the server by then.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "executor/tstoreReceiver.h"
+#include "funcapi.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "block/block.h"
+#include "block/execution.h"
+#include "planner/in_package.h"
+#include "planner/independence.h"
+#include "support/catalog.h"
+#include "trace.h"
+
+static Share
+ship_query(Query *query)
+{
+	Share share = {current_package->package};
+
+	ship_share(&share, select_from_query(copyObject(query), ExecCleanTypeFromTL(query->targetList)));
+	return share;
+}
+
+/* A query with the same columns.  It keeps the tables, for rights and locks. */
+static Query *
+call_remote_rows(Query *query)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	RangeTblFunction *function = makeNode(RangeTblFunction);
+	FuncExpr *call = makeFuncExpr(
+		catalog_function("remote_rows"), RECORDOID,
+		list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), (Datum) 0, false, true),
+				   makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum(nodeToString(query)), false, false)),
+		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	Query *result = select_from_entry(rte, NIL);
+	ListCell *lc;
+
+	foreach(lc, query->targetList)
+	{
+		TargetEntry *output = lfirst(lc);
+		Var *column = makeVarFromTargetEntry(1, output);
+
+		if (output->resjunk)
+			continue;
+		function->funccolnames = lappend(function->funccolnames, makeString(psprintf("c%d", output->resno)));
+		function->funccoltypes = lappend_oid(function->funccoltypes, column->vartype);
+		function->funccoltypmods = lappend_int(function->funccoltypmods, column->vartypmod);
+		function->funccolcollations = lappend_oid(function->funccolcollations, column->varcollid);
+		result->targetList = lappend(result->targetList,
+									 makeTargetEntry((Expr *) column, output->resno, output->resname, false));
+	}
+
+	call->funcretset = true;
+	function->funcexpr = (Node *) call;
+	function->funccolcount = list_length(function->funccolnames);
+	rte->rtekind = RTE_FUNCTION;
+	rte->functions = list_make1(function);
+	rte->eref = makeAlias("remote_rows", function->funccolnames);
+	rte->inFromCl = true;
+	result->rtable = list_concat(result->rtable, relation_entries(query));
+	result->canSetTag = query->canSetTag;
+	result->queryId = query->queryId;
+	return result;
+}
+
+/* The literals of an INSERT's SELECT have no type yet, and nobody reads them. */
+static void
+blank_untyped_columns(Query *query)
+{
+	ListCell *lc;
+
+	foreach(lc, query->targetList)
+	{
+		TargetEntry *output = lfirst(lc);
+
+		if (exprType((Node *) output->expr) == UNKNOWNOID)
+			output->expr = (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+	}
+}
+
+static Query *
+feed_query(Query *query, ParamListInfo parameters)
+{
+	Query *fixed;
+	Share share;
+	bool foreign;
+
+	if (ExecCleanTargetListLength(query->targetList) == 0 ||
+		!reads_relation(query, current_package->partitioning->source))
+		return query;
+	(void) relation_hazard(query, &foreign);
+	if (!foreign)
+		return query;
+
+	fixed = (Query *) package_constants((Node *) copyObject(query), parameters);
+	blank_untyped_columns(fixed);
+	share = ship_query(fixed);
+	if (share.why_local != NULL)
+		trace_decision("package \"%s\" is not shipped: %s", share.package->name, share.why_local);
+	if (share.mapping == NULL)
+		return query;
+
+	/* The plan holds this package's values, so the next needs its own. */
+	current_package->consulted |= asks_for_package(query);
+	current_package->in_plans = true;
+	current_package->shape = 0;
+	return call_remote_rows(fixed);
+}
+
+/* For a statement of a package, with its selection in. */
+Query *
+feed_from_server(Query *statement, ParamListInfo parameters)
+{
+	List *from = statement->jointree ? statement->jointree->fromlist : NIL;
+	RangeTblEntry *rte;
+
+	if (current_package->partitioning->ncuts == 0)
+		return statement;
+	if (statement->commandType == CMD_SELECT)
+		return feed_query(statement, parameters);
+	if (statement->commandType != CMD_INSERT || statement->cteList != NIL ||
+		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return statement;
+
+	rte = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, statement->rtable);
+	if (rte->rtekind == RTE_SUBQUERY && !rte->lateral)
+		rte->subquery = feed_query(rte->subquery, parameters);
+	return statement;
+}
+
+static void
+store_remote_rows(Share *share, ReturnSetInfo *result)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual);
+	Remotes *remotes = remotes_begin(list_make1(share), result->setDesc, PG_INT64_MAX);
+
+	trace_decision("package \"%s\" runs on server \"%s\"", share->package->name, share_server(share));
+	while (remotes_next(remotes, row))
+		tuplestore_puttupleslot(result->setResult, row);
+	ExecDropSingleTupleTableSlot(row);
+}
+
+static void
+store_local_rows(Query *query, ReturnSetInfo *result)
+{
+	DestReceiver *receiver = CreateTuplestoreDestReceiver();
+	QueryDesc *local = CreateQueryDesc(plan_tied_query(query, "", 0), "", GetActiveSnapshot(),
+									   InvalidSnapshot, receiver, NULL, NULL, 0);
+
+	SetTuplestoreDestReceiverParams(receiver, result->setResult, CurrentMemoryContext, false, NULL, NULL);
+	ExecutorStart(local, 0);
+	ExecutorRun(local, ForwardScanDirection, 0, true);
+	ExecutorFinish(local);
+	ExecutorEnd(local);
+	FreeQueryDesc(local);
+}
+
+PG_FUNCTION_INFO_V1(partexec_remote_rows);
+Datum
+partexec_remote_rows(PG_FUNCTION_ARGS)
+{
+	Query *query = stringToNode(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	Share share = {0};
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	AcquireRewriteLocks(query, true, false);
+	if (current_package != NULL)
+		share = ship_query(query);
+
+	if (share.mapping != NULL)
+		store_remote_rows(&share, (ReturnSetInfo *) fcinfo->resultinfo);
+	else
+		store_local_rows(query, (ReturnSetInfo *) fcinfo->resultinfo);
+	return (Datum) 0;
+}

@@ -1,0 +1,423 @@
+/*
+ * ship.c
+ *	  Writing a package's query for the foreign server that holds its rows.
+ *
+ * The query's conditions tell which partitions of each table it reads.  If all
+ * are on one server, each table becomes a WITH query over the remote tables, in
+ * the local names and types, and the server's own deparser writes the rest.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/prep.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "block/share.h"
+#include "compat.h"
+
+/* One place where the query reads a table. */
+typedef struct Reading
+{
+	Query *query;
+	RangeTblEntry *rte;
+	List *leaves;		/* the tables that may hold its rows */
+	Bitmapset *columns; /* offset as by pull_varattnos() */
+} Reading;
+
+typedef struct Survey
+{
+	List *queries; /* the enclosing ones, innermost first */
+	List *readings;
+	List *names; /* of the query's own WITH queries */
+} Survey;
+
+static bool
+collect_entries(Node *node, List **entries)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_entries, entries, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, collect_entries, entries);
+	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+		*entries = lappend(*entries, node);
+	return false;
+}
+
+/* The entries, at any level, on which rights are to be checked. */
+List *
+relation_entries(Query *statement)
+{
+	List *entries = NIL;
+
+	collect_entries((Node *) statement, &entries);
+	return entries;
+}
+
+/* SQL has no place for a selection inside FROM; it holds for all rows anyway. */
+static Node *
+hoist_selection(Node *node, FromExpr *top)
+{
+	if (IsA(node, FromExpr))
+	{
+		top->quals = make_and_qual(top->quals, ((FromExpr *) node)->quals);
+		return hoist_selection(linitial(((FromExpr *) node)->fromlist), top);
+	}
+	if (IsA(node, JoinExpr))
+	{
+		((JoinExpr *) node)->larg = hoist_selection(((JoinExpr *) node)->larg, top);
+		((JoinExpr *) node)->rarg = hoist_selection(((JoinExpr *) node)->rarg, top);
+	}
+	return node;
+}
+
+/* Add the places in which a condition's conjuncts are kept. */
+static List *
+add_conjuncts(List *places, Node **condition)
+{
+	ListCell *lc;
+
+	if (*condition == NULL || !is_andclause(*condition))
+		return *condition && !checkExprHasSubLink(*condition) ? lappend(places, condition) : places;
+	foreach(lc, ((BoolExpr *) *condition)->args)
+		places = add_conjuncts(places, (Node **) &lfirst(lc));
+	return places;
+}
+
+/* The conjuncts such that a row of the entry that fails one has no effect. */
+static List *
+conditions_on(Node *node, int rti, List *above)
+{
+	JoinExpr *join = (JoinExpr *) node;
+	bool left;
+	bool kept;
+
+	if (!IsA(node, JoinExpr))
+		return above;
+
+	left = bms_is_member(rti, get_relids_in_jointree(join->larg, false));
+	kept = join->jointype == (left ? JOIN_LEFT : JOIN_RIGHT);
+	if (join->jointype != JOIN_INNER && !kept)
+		above = NIL;
+	if (join->jointype != JOIN_FULL && !kept)
+		above = add_conjuncts(above, &join->quals);
+	return conditions_on(left ? join->larg : join->rarg, rti, above);
+}
+
+static List *
+leaf_bounds(Oid parent, Oid leaf, int rti)
+{
+	Relation table = relation_open(parent, NoLock);
+	Operands columns = {0};
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+
+		if (!column->attisdropped)
+			operands_add(&columns, NameStr(column->attname), (Expr *) column_var(parent, rti, column->attnum));
+	}
+	relation_close(table, NoLock);
+	return make_ands_implicit(partition_predicate(parent, leaf, &columns));
+}
+
+/*
+ * Do the conditions spell out a partition's bounds?  Then they have done their
+ * work, and are removed: the bounds of a hash mean nothing on another server.
+ */
+static bool
+take_bounds(List *places, List *conditions, List *bounds)
+{
+	List *conjuncts = NIL;
+	ListCell *lc;
+
+	foreach(lc, bounds)
+		conjuncts = list_concat(conjuncts, is_andclause(lfirst(lc)) ? ((BoolExpr *) lfirst(lc))->args
+																	: list_make1(lfirst(lc)));
+	if (conjuncts == NIL || list_difference(conjuncts, conditions) != NIL)
+		return false;
+	foreach(lc, places)
+	{
+		if (list_member(conjuncts, list_nth(conditions, foreach_current_index(lc))))
+			*(Node **) lfirst(lc) = makeBoolConst(true, false);
+	}
+	return true;
+}
+
+static List *
+leaves_read(Query *query, int rti, List *places)
+{
+	RangeTblEntry *rte = rt_fetch(rti, query->rtable);
+	List *conditions = NIL;
+	List *simplified;
+	List *leaves = NIL;
+	ListCell *lc;
+
+	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
+		return rte->inh ? find_all_inheritors(rte->relid, AccessShareLock, NULL) : list_make1_oid(rte->relid);
+
+	foreach(lc, places)
+		conditions = lappend(conditions, flatten_join_alias_vars(query, *(Node **) lfirst(lc)));
+	simplified = (List *) eval_const_expressions(NULL, (Node *) conditions);
+
+	foreach(lc, rte->inh ? leaf_partitions(rte->relid) : NIL)
+	{
+		List *bounds = leaf_bounds(rte->relid, lfirst_oid(lc), rti);
+
+		if (take_bounds(places, conditions, bounds))
+			return list_make1_oid(lfirst_oid(lc));
+		if (!predicate_refuted_by((List *) eval_const_expressions(NULL, (Node *) bounds), simplified, false))
+			leaves = lappend_oid(leaves, lfirst_oid(lc));
+	}
+	return leaves;
+}
+
+static void
+survey_entry(Survey *survey, Query *query, Node *item, int rti)
+{
+	RangeTblEntry *rte = rt_fetch(rti, query->rtable);
+	Reading *reading;
+
+	/* A view that has been expanded has no alias yet. */
+	if (rte->rtekind == RTE_SUBQUERY)
+		rte->alias = copyObject(rte->eref);
+	if (rte->rtekind != RTE_RELATION)
+		return;
+
+	reading = palloc(sizeof(Reading));
+	reading->query = query;
+	reading->rte = rte;
+	reading->columns = bms_copy(rte->selectedCols);
+	reading->leaves = leaves_read(query, rti, conditions_on(item, rti, add_conjuncts(NIL, &query->jointree->quals)));
+	survey->readings = lappend(survey->readings, reading);
+}
+
+static void
+survey_level(Survey *survey, Query *query)
+{
+	ListCell *lc;
+
+	foreach(lc, query->cteList)
+		survey->names = lappend(survey->names, makeString(((CommonTableExpr *) lfirst(lc))->ctename));
+	foreach(lc, query->jointree->fromlist)
+		lfirst(lc) = hoist_selection(lfirst(lc), query->jointree);
+	foreach(lc, query->jointree->fromlist)
+	{
+		Relids entries = get_relids_in_jointree(lfirst(lc), false);
+		int rti = -1;
+
+		while ((rti = bms_next_member(entries, rti)) >= 0)
+			survey_entry(survey, query, lfirst(lc), rti);
+	}
+}
+
+/* A selection reads columns that the parser has not seen. */
+static void
+note_column(Survey *survey, const Var *var)
+{
+	Query *query = list_nth(survey->queries, (int) var->varlevelsup);
+	ListCell *lc;
+
+	foreach(lc, survey->readings)
+	{
+		Reading *reading = lfirst(lc);
+
+		if (reading->rte == rt_fetch(var->varno, query->rtable))
+			reading->columns = bms_add_member(reading->columns, var->varattno - FirstLowInvalidHeapAttributeNumber);
+	}
+}
+
+static bool
+survey_node(Node *node, Survey *survey)
+{
+	if (node != NULL && IsA(node, Var))
+		note_column(survey, (Var *) node);
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, survey_node, survey);
+
+	survey->queries = lcons(node, survey->queries);
+	survey_level(survey, (Query *) node);
+	query_tree_walker((Query *) node, survey_node, survey, QTW_IGNORE_JOINALIASES);
+	survey->queries = list_delete_first(survey->queries);
+	return false;
+}
+
+/* Why the leaf cannot be read through *mapping, which the first leaf sets. */
+static const char *
+leaf_obstacle(const Reading *reading, Oid leaf, UserMapping **mapping)
+{
+	Oid user = rte_check_as_user(reading->query, reading->rte);
+	ForeignServer *server;
+	UserMapping *own;
+
+	if (get_rel_relkind(leaf) != RELKIND_FOREIGN_TABLE)
+		return psprintf("it reads the local table \"%s\"", get_rel_name(leaf));
+	server = GetForeignServer(GetForeignTable(leaf)->serverid);
+	if (!is_postgres_fdw(server))
+		return psprintf("server \"%s\" does not use postgres_fdw", server->servername);
+
+	own = GetUserMapping(OidIsValid(user) ? user : GetUserId(), server->serverid);
+	if (*mapping == NULL)
+		*mapping = own;
+	if (own->serverid != (*mapping)->serverid)
+		return "it reads from several servers";
+	return own->userid != (*mapping)->userid ? "it reads as several roles" : NULL;
+}
+
+/* Without foreign tables to read, there is neither a mapping nor an obstacle. */
+static const char *
+find_mapping(List *readings, UserMapping **mapping)
+{
+	const char *obstacle = NULL;
+	bool foreign = false;
+	ListCell *lc;
+	ListCell *leaf;
+
+	foreach(lc, readings)
+	{
+		Reading *reading = lfirst(lc);
+
+		if (reading->leaves == NIL && obstacle == NULL)
+			obstacle = psprintf("no partition of \"%s\" has rows for it", get_rel_name(reading->rte->relid));
+		foreach(leaf, reading->leaves)
+		{
+			foreign |= get_rel_relkind(lfirst_oid(leaf)) == RELKIND_FOREIGN_TABLE;
+			if (obstacle == NULL)
+				obstacle = leaf_obstacle(reading, lfirst_oid(leaf), mapping);
+		}
+	}
+	return foreign ? obstacle : NULL;
+}
+
+static void
+append_column(StringInfo sql, Oid leaf, Form_pg_attribute column)
+{
+	const char *name = NameStr(column->attname);
+	List *options = GetForeignColumnOptions(leaf, get_attnum(leaf, name));
+
+	appendStringInfoString(sql, quote_identifier(option_value(options, "column_name", name)));
+	if (column->atttypid >= FirstGenbkiObjectId)
+		return;
+	appendStringInfo(sql, "::%s", format_type_with_typemod(column->atttypid, column->atttypmod));
+	if (column->attcollation == C_COLLATION_OID)
+		appendStringInfoString(sql, " COLLATE \"C\"");
+}
+
+static void
+append_leaf(StringInfo sql, const Reading *reading, Oid leaf)
+{
+	Relation table = relation_open(reading->rte->relid, NoLock);
+	List *options = GetForeignTable(leaf)->options;
+	const char *separator = "";
+
+	appendStringInfoString(sql, "SELECT ");
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+
+		if (column->attisdropped)
+			continue;
+		appendStringInfoString(sql, separator);
+		if (bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber, reading->columns))
+			append_column(sql, leaf, column);
+		else
+			appendStringInfoString(sql, "NULL");
+		appendStringInfo(sql, " AS %s", quote_identifier(NameStr(column->attname)));
+		separator = ", ";
+	}
+	relation_close(table, NoLock);
+	appendStringInfo(
+		sql, " FROM %s.%s",
+		quote_identifier(option_value(options, "schema_name", get_namespace_name(get_rel_namespace(leaf)))),
+		quote_identifier(option_value(options, "table_name", get_rel_name(leaf))));
+}
+
+/* Write the WITH query for a reading, and make its entry refer to that. */
+static void
+append_reading(StringInfo sql, const Reading *reading, const char *name)
+{
+	RangeTblEntry *rte = reading->rte;
+	ListCell *lc;
+
+	appendStringInfo(sql, "%s AS NOT MATERIALIZED (", name);
+	foreach(lc, reading->leaves)
+	{
+		if (foreach_current_index(lc) > 0)
+			appendStringInfoString(sql, " UNION ALL ");
+		append_leaf(sql, reading, lfirst_oid(lc));
+	}
+	appendStringInfoString(sql, ")");
+
+	/* With a list of aliases, the names that the deparser uses are certain. */
+	rte->rtekind = RTE_CTE;
+	rte->ctename = pstrdup(name);
+	rte->relid = InvalidOid;
+	rte->alias = rte->eref;
+}
+
+static char *
+remote_sql(Query *statement, const Survey *survey)
+{
+	StringInfo sql = makeStringInfo();
+	int nestlevel = portable_settings_push();
+	int number = 0;
+	ListCell *lc;
+
+	setting_push("search_path", "pg_catalog");
+	setting_push("standard_conforming_strings", "on");
+	foreach(lc, survey->readings)
+	{
+		char *name;
+
+		do
+			name = psprintf("shard_%d", ++number);
+		while (list_member(survey->names, makeString(name)));
+		appendStringInfoString(sql, sql->len == 0 ? "WITH " : ", ");
+		append_reading(sql, lfirst(lc), name);
+	}
+	appendStringInfoString(sql, pg_get_querydef(statement, false));
+	settings_pop(nestlevel);
+	return sql->data;
+}
+
+/*
+ * Give the share a server and its SQL, or the reason why not.  The statement,
+ * which is used up, is from select_from_query(); its own conditions are outer
+ * filters, and may be left out.  The caller checks the rights on its tables.
+ */
+void
+ship_share(Share *share, Query *statement)
+{
+	Survey survey = {0};
+	UserMapping *mapping = NULL;
+	ForeignServer *server;
+
+	survey_node((Node *) statement, &survey);
+	share->why_local = find_mapping(survey.readings, &mapping);
+	if (share->why_local != NULL || mapping == NULL)
+		return;
+
+	server = GetForeignServer(mapping->serverid);
+	statement->jointree->quals = shippable_filters(statement->jointree->quals, server);
+	share->why_local = query_obstacle(statement, server);
+	if (share->why_local == NULL)
+		share->why_local = server_obstacle(server);
+	if (share->why_local != NULL)
+		return;
+
+	share->mapping = mapping;
+	share->remote_sql = remote_sql(statement, &survey);
+}

@@ -1,0 +1,318 @@
+/*
+ * team.c
+ *	  Parallel workers that compute the shares of a block.
+ *
+ * The server's parallel context gives them the caller's snapshot, transaction,
+ * role and settings.  Each claims a share, plans it, and sends its rows through
+ * a queue of its own.  The caller only reads: if it computed shares too, the
+ * workers would wait on full queues for as long as it sorts.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "executor/tqueue.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+#include "utils/snapmgr.h"
+
+#include "block/share.h"
+
+#define QUEUE_SIZE ((Size) 256 * 1024)
+
+enum TeamKey
+{
+	KEY_BOARD = 1,
+	KEY_QUEUES,
+	KEY_TEXT,
+	KEY_STATEMENT,
+	KEY_PARTITIONING,
+	KEY_PACKAGES
+};
+
+typedef struct Assignment
+{
+	int position;  /* in the list of shares */
+	int64 weight;  /* the heaviest are claimed first */
+	Size package;  /* where its encoding begins in KEY_PACKAGES */
+	Outcome outcome;
+} Assignment;
+
+typedef struct Board
+{
+	int64 max_rows;
+	bool counts_selection;
+	bool opaque;
+	bool has_spool;
+	FileSet files;
+	SpoolLayout layout;
+
+	pg_atomic_uint32 next;
+	uint32 count;
+	Assignment assignments[FLEXIBLE_ARRAY_MEMBER];
+} Board;
+
+struct Team
+{
+	ParallelContext *context;
+	Board *board;
+	List *shares;
+	shm_mq_handle **queues; /* of the workers that may still send */
+	int nqueues;
+	int turn;
+};
+
+/* Something for the workers to read, before there is shared memory for it. */
+typedef struct Chunk
+{
+	enum TeamKey key;
+	const void *data; /* NULL if it is filled in later */
+	Size size;
+} Chunk;
+
+PGDLLEXPORT void partexec_block_worker(dsm_segment *segment, shm_toc *toc);
+
+static int
+heaviest_first(const void *a, const void *b)
+{
+	const Assignment *left = a;
+	const Assignment *right = b;
+
+	if (left->weight != right->weight)
+		return left->weight > right->weight ? -1 : 1;
+	return left->position - right->position;
+}
+
+static Size
+board_size(int count)
+{
+	return offsetof(Board, assignments) + count * sizeof(Assignment);
+}
+
+static Board *
+board_create(const Job *job, List *shares, StringInfo packages)
+{
+	Board *board = palloc0(board_size(list_length(shares)));
+	int nestlevel = portable_settings_push();
+	ListCell *lc;
+
+	board->max_rows = job->max_rows;
+	board->counts_selection = job->counts_selection;
+	board->opaque = job->opaque;
+	board->has_spool = job->spool != NULL;
+	if (job->spool != NULL)
+	{
+		board->files = *job->spool->files;
+		board->layout = *job->spool->layout;
+	}
+
+	foreach(lc, shares)
+	{
+		Package *package = ((Share *) lfirst(lc))->package;
+
+		board->assignments[board->count++] =
+			(Assignment){foreach_current_index(lc), package->rows, packages->len};
+		appendStringInfoString(packages, package_encode(job->partitioning, package));
+		appendStringInfoChar(packages, '\0');
+	}
+	qsort(board->assignments, board->count, sizeof(Assignment), heaviest_first);
+	settings_pop(nestlevel);
+	return board;
+}
+
+static void
+share_chunks(ParallelContext *context, const Chunk *chunks, int count)
+{
+	for (int i = 0; i < count; i++)
+		shm_toc_estimate_chunk(&context->estimator, chunks[i].size);
+	shm_toc_estimate_keys(&context->estimator, count);
+	InitializeParallelDSM(context);
+
+	for (int i = 0; i < count; i++)
+	{
+		void *space = shm_toc_allocate(context->toc, chunks[i].size);
+
+		if (chunks[i].data != NULL)
+			memcpy(space, chunks[i].data, chunks[i].size);
+		shm_toc_insert(context->toc, chunks[i].key, space);
+	}
+}
+
+static void
+create_context(Team *team, const Job *job, int workers)
+{
+	StringInfo packages = makeStringInfo();
+	Board *board = board_create(job, team->shares, packages);
+	char *statement = nodeToString(list_make2(
+		job->statement, job->partitioning->name ? makeString(job->partitioning->name) : NULL));
+	Pointer partitioning = DatumGetPointer(partitioning_to_datum(job->partitioning));
+	Chunk chunks[] = {
+		{KEY_BOARD, board, board_size(list_length(team->shares))},
+		{KEY_QUEUES, NULL, mul_size(QUEUE_SIZE, workers)},
+		{KEY_TEXT, job->text, strlen(job->text) + 1},
+		{KEY_STATEMENT, statement, strlen(statement) + 1},
+		{KEY_PARTITIONING, partitioning, VARSIZE_ANY(partitioning)},
+		{KEY_PACKAGES, packages->data, packages->len},
+	};
+
+	EnterParallelMode();
+	team->context = CreateParallelContext("$libdir/partexec", "partexec_block_worker", workers);
+	PushActiveSnapshot(job->snapshot);
+	share_chunks(team->context, chunks, lengthof(chunks));
+	PopActiveSnapshot();
+
+	team->board = shm_toc_lookup(team->context->toc, KEY_BOARD, false);
+	pg_atomic_init_u32(&team->board->next, 0);
+}
+
+static shm_mq *
+queue_of(shm_toc *toc, int worker)
+{
+	return (shm_mq *) ((char *) shm_toc_lookup(toc, KEY_QUEUES, false) + worker * QUEUE_SIZE);
+}
+
+/* Enters parallel mode until team_end().  NULL if no worker is to be had. */
+Team *
+team_launch(const Job *job, List *shares, int workers, int *launched)
+{
+	Team *team = palloc0(sizeof(Team));
+	ParallelContext *context;
+
+	team->shares = shares;
+	create_context(team, job, workers);
+	context = team->context;
+
+	team->queues = palloc(workers * sizeof(shm_mq_handle *));
+	for (int i = 0; i < context->nworkers; i++)
+		shm_mq_set_receiver(shm_mq_create(queue_of(context->toc, i), QUEUE_SIZE), MyProc);
+	LaunchParallelWorkers(context);
+
+	*launched = team->nqueues = context->nworkers_launched;
+	for (int i = 0; i < team->nqueues; i++)
+		team->queues[i] = shm_mq_attach(queue_of(context->toc, i), context->seg,
+										context->worker[i].bgwhandle);
+	if (team->nqueues > 0)
+		return team;
+	team_end(team);
+	return NULL;
+}
+
+/* NULL at the end.  The row is valid until the next call. */
+MinimalTuple
+team_next(Team *team)
+{
+	int empty = 0;
+
+	while (team->nqueues > 0)
+	{
+		shm_mq_result result;
+		Size size;
+		void *row;
+
+		CHECK_FOR_INTERRUPTS();
+		team->turn %= team->nqueues;
+		result = shm_mq_receive(team->queues[team->turn], &size, &row, true);
+		if (result == SHM_MQ_SUCCESS)
+			return row;
+
+		if (result == SHM_MQ_DETACHED)
+		{
+			shm_mq_detach(team->queues[team->turn]);
+			team->queues[team->turn] = team->queues[--team->nqueues];
+			empty = 0;
+			continue;
+		}
+
+		team->turn++;
+		if (++empty >= team->nqueues)
+		{
+			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, WAIT_EVENT_EXECUTE_GATHER);
+			ResetLatch(MyLatch);
+			empty = 0;
+		}
+	}
+
+	/* A worker that has failed must not pass for one that has finished. */
+	WaitForParallelWorkersToFinish(team->context);
+	return NULL;
+}
+
+void
+team_end(Team *team)
+{
+	Board *board = team->board;
+
+	pg_atomic_write_u32(&board->next, board->count);
+	for (int i = 0; i < team->nqueues; i++)
+		shm_mq_detach(team->queues[i]);
+	WaitForParallelWorkersToFinish(team->context);
+
+	for (uint32 i = 0; i < board->count; i++)
+		((Share *) list_nth(team->shares, board->assignments[i].position))->outcome =
+			board->assignments[i].outcome;
+	DestroyParallelContext(team->context);
+	ExitParallelMode();
+}
+
+static Job *
+restore_job(shm_toc *toc, Board *board)
+{
+	Job *job = palloc0(sizeof(Job));
+	List *statement = stringToNode(shm_toc_lookup(toc, KEY_STATEMENT, false));
+
+	job->text = pstrdup(shm_toc_lookup(toc, KEY_TEXT, false));
+	job->statement = linitial(statement);
+	AcquireRewriteLocks(job->statement, true, false);
+	job->partitioning = partitioning_from_datum(PointerGetDatum(shm_toc_lookup(toc, KEY_PARTITIONING, false)));
+	job->partitioning->name = lsecond(statement) ? strVal(lsecond(statement)) : NULL;
+	partitioning_open(job->partitioning);
+
+	job->snapshot = GetActiveSnapshot();
+	job->max_rows = board->max_rows;
+	job->counts_selection = board->counts_selection;
+	job->opaque = board->opaque;
+	if (board->has_spool)
+	{
+		job->spool = palloc(sizeof(Spool));
+		*job->spool = (Spool){&board->files, &board->layout};
+	}
+	return job;
+}
+
+/* The server's receiver would leave the queue at the end of the first share. */
+static void
+stay_attached(DestReceiver *receiver)
+{
+}
+
+void
+partexec_block_worker(dsm_segment *segment, shm_toc *toc)
+{
+	Board *board = shm_toc_lookup(toc, KEY_BOARD, false);
+	char *packages = shm_toc_lookup(toc, KEY_PACKAGES, false);
+	shm_mq *queue = queue_of(toc, ParallelWorkerNumber);
+	Job *job = restore_job(toc, board);
+	DestReceiver *receiver;
+	uint32 claimed;
+
+	debug_query_string = job->text;
+	pgstat_report_activity(STATE_RUNNING, job->text);
+	shm_mq_set_sender(queue, MyProc);
+	receiver = CreateTupleQueueDestReceiver(shm_mq_attach(queue, segment, NULL));
+	receiver->rShutdown = stay_attached;
+
+	while ((claimed = pg_atomic_fetch_add_u32(&board->next, 1)) < board->count)
+	{
+		Assignment *assignment = &board->assignments[claimed];
+		LocalShare *share = local_begin(
+			job, package_decode(job->partitioning, packages + assignment->package),
+			assignment->position, &assignment->outcome, false);
+
+		local_send_all(share, receiver);
+		local_end(share);
+	}
+	receiver->rDestroy(receiver);
+}
