@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "access/parallel.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -49,8 +50,10 @@ query_text(FunctionCallInfo call)
 		return argument_text(call, ARGUMENT_QUERY);
 	}
 	if (!OidIsValid(view) || get_rel_relkind(view) == RELKIND_COMPOSITE_TYPE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("a block needs the text of a query, or a view given as NULL::view"));
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg(
+				"a block needs the text of a query, or a view given as NULL::view"));
 	return psprintf("SELECT * FROM %s", relation_sql_name(view));
 }
 
@@ -60,13 +63,16 @@ check_statement(const Job *job)
 {
 	Term nothing = {0};
 	Package empty = {.terms = {&nothing, &nothing}};
-	CurrentPackage current = {.owner = GetUserId(), .partitioning = job->partitioning, .package = &empty};
+	CurrentPackage current = {.owner = GetUserId(),
+							  .partitioning = job->partitioning,
+							  .package = &empty};
 	bool tied;
 	Hazards hazards;
 
 	if (expression_hazards((Node *) job->statement).blocks > 0)
 		refuse_nested_block();
-	hazards = expression_hazards((Node *) statement_for_package(job->statement, &current, &tied));
+	hazards = expression_hazards(
+		(Node *) statement_for_package(job->statement, &current, &tied));
 	if (!tied && !hazards.opaque)
 		refuse_untied_block();
 
@@ -84,22 +90,28 @@ find_packages(const Partitioning *partitioning, Others others)
 		return division->packages;
 	if (others == OTHERS_ERROR)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-				errmsg("no package of the block covers the rows with %s", division->uncovered),
+				errmsg("no package of the block covers the rows with %s",
+					   division->uncovered),
 				errhint("Pass others => 'include' or others => 'skip'."));
-	return lappend(division->packages, division_others(partitioning, division->packages));
+	return lappend(division->packages,
+				   division_others(partitioning, division->packages));
 }
 
 static void
 try_shipping(const Job *job, Share *share)
 {
-	CurrentPackage current = {.owner = GetUserId(), .partitioning = job->partitioning, .package = share->package};
+	CurrentPackage current = {.owner = GetUserId(),
+							  .partitioning = job->partitioning,
+							  .package = share->package};
 	bool tied;
 
 	ship_share(share, statement_for_package(job->statement, &current, &tied));
 	if (share->mapping != NULL)
-		trace_decision("package \"%s\" runs on server \"%s\"", share->package->name, share_server(share));
+		trace_decision("package \"%s\" runs on server \"%s\"",
+					   share->package->name, share_server(share));
 	else if (share->why_local != NULL)
-		trace_decision("package \"%s\" is not shipped: %s", share->package->name, share->why_local);
+		trace_decision("package \"%s\" is not shipped: %s",
+					   share->package->name, share->why_local);
 }
 
 static void
@@ -123,7 +135,8 @@ place_shares(Block *block, List *packages, bool reads_foreign)
 		else
 		{
 			block->remote_shares = lappend(block->remote_shares, share);
-			mappings = list_append_unique_oid(mappings, share->mapping->serverid);
+			mappings =
+				list_append_unique_oid(mappings, share->mapping->serverid);
 		}
 	}
 	block->servers = list_length(mappings);
@@ -146,11 +159,13 @@ choose_degree(Block *block, int workers, const char *hazard)
 	block->why_serial = shares > 0 ? hazard : NULL;
 	block->may_go_parallel = hazard == NULL && shares == 1 && workers > 1;
 
-	trace_decision("block of %d packages: %d pruned, %d on foreign servers, %d here with degree %d",
-				   list_length(block->shares) + block->pruned, block->pruned,
-				   list_length(block->remote_shares), shares, block->degree);
+	trace_decision(
+		"block of %d packages: %d pruned, %d on foreign servers, %d here with degree %d",
+		list_length(block->shares) + block->pruned, block->pruned,
+		list_length(block->remote_shares), shares, block->degree);
 	if (block->why_serial != NULL)
-		trace_decision("packages run one by one in the caller: %s", block->why_serial);
+		trace_decision("packages run one by one in the caller: %s",
+					   block->why_serial);
 }
 
 static void
@@ -158,12 +173,15 @@ consider_spool(Block *block)
 {
 	const Partitioning *partitioning = block->job.partitioning;
 
-	block->spools = list_length(block->local_shares) >= MIN_SPOOLED_SHARES &&
-					block->remote_shares == NIL &&
-					(partitioning->ncuts > 1 || partitioning->cuts[0].method != METHOD_PARTITION) &&
-					local_spool_pays(&block->job, block->local_shares, &block->layout);
+	block->spools =
+		list_length(block->local_shares) >= MIN_SPOOLED_SHARES &&
+		block->remote_shares == NIL &&
+		(partitioning->ncuts > 1 ||
+		 partitioning->cuts[0].method != METHOD_PARTITION) &&
+		local_spool_pays(&block->job, block->local_shares, &block->layout);
 	if (block->spools)
-		trace_decision("routing the source to %d packages in one pass", list_length(block->local_shares));
+		trace_decision("routing the source to %d packages in one pass",
+					   list_length(block->local_shares));
 }
 
 static void
@@ -171,15 +189,18 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 {
 	Job *job = &block->job;
 	Partitioning *by = partitioning_argument(call, ARGUMENT_BY);
-	int workers = (int) argument_count(call, ARGUMENT_WORKERS, "workers", 1, MAX_PARALLEL_WORKER_LIMIT, by->workers);
-	Others others = argument_keyword(call, ARGUMENT_OTHERS, "others", others_names, OTHERS_ERROR);
+	int workers = (int) argument_count(call, ARGUMENT_WORKERS, "workers", 1,
+									   MAX_PARALLEL_WORKER_LIMIT, by->workers);
+	Others others = argument_keyword(call, ARGUMENT_OTHERS, "others",
+									 others_names, OTHERS_ERROR);
 	Hazards hazards;
 	const char *table_hazard;
 	bool reads_foreign;
 	List *packages;
 	List *remaining;
 
-	job->max_rows = row_limit(argument_count(call, ARGUMENT_MAX_ROWS, "max_rows", 1, PG_INT64_MAX, by->max_rows));
+	job->max_rows = row_limit(argument_count(
+		call, ARGUMENT_MAX_ROWS, "max_rows", 1, PG_INT64_MAX, by->max_rows));
 	job->text = query_text(call);
 	job->statement = statement_of_block(job->text, block->columns);
 	job->partitioning = by;
@@ -196,18 +217,22 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 	statement_add_filters(job->statement, filters);
 
 	place_shares(block, remaining, reads_foreign);
-	if (table_hazard == NULL && by->ncuts > 0 && get_rel_persistence(by->source) == RELPERSISTENCE_TEMP)
+	if (table_hazard == NULL && by->ncuts > 0 &&
+		get_rel_persistence(by->source) == RELPERSISTENCE_TEMP)
 		table_hazard = "the source is a temporary table";
-	choose_degree(block, workers, hazards.not_in_worker ? hazards.not_in_worker : table_hazard);
+	choose_degree(block, workers,
+				  hazards.not_in_worker ? hazards.not_in_worker : table_hazard);
 	consider_spool(block);
 }
 
 /*
  * "call" is one of partexec.query(), and "filters" are conditions that the
- * caller will apply to the rows.  The block lives in the current memory context.
+ * caller will apply to the rows.  The block lives in the current memory
+ * context.
  */
 Block *
-block_arrange(FunctionCallInfo call, TupleDesc columns, List *filters, Snapshot snapshot)
+block_arrange(FunctionCallInfo call, TupleDesc columns, List *filters,
+			  Snapshot snapshot)
 {
 	Block *block = palloc0(sizeof(Block));
 

@@ -23,7 +23,8 @@ static bool block_is_alone = false;
 static const EState *completing = NULL;
 
 static PlannedStmt *
-plan_with(bool alone, Query *parse, const char *text, int options, ParamListInfo parameters)
+plan_with(bool alone, Query *parse, const char *text, int options,
+		  ParamListInfo parameters)
 {
 	bool outer = block_is_alone;
 	PlannedStmt *plan;
@@ -49,19 +50,23 @@ plan_tied_query(Query *query, const char *text, int options)
 }
 
 static PlannedStmt *
-block_planner(Query *parse, const char *text, int options, ParamListInfo parameters)
+block_planner(Query *parse, const char *text, int options,
+			  ParamListInfo parameters)
 {
 	Hazards hazards = {0};
 
 	if (current_package != NULL)
 		parse = feed_from_server(parse, parameters);
-	else if ((options & CURSOR_OPT_PARALLEL_OK) && parse->commandType == CMD_SELECT)
+	else if ((options & CURSOR_OPT_PARALLEL_OK) &&
+			 parse->commandType == CMD_SELECT)
 		hazards = expression_hazards((Node *) parse);
-	return plan_with(hazards.blocks == 1 && !hazards.unsafe, parse, text, options, parameters);
+	return plan_with(hazards.blocks == 1 && !hazards.unsafe, parse, text,
+					 options, parameters);
 }
 
 static void
-block_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+block_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
+			   RangeTblEntry *rte)
 {
 	if (previous_pathlist != NULL)
 		previous_pathlist(root, rel, rti, rte);
@@ -76,13 +81,15 @@ runs_to_completion(const EState *estate)
 }
 
 static void
-block_executor_run(QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once)
+block_executor_run(QueryDesc *query, ScanDirection direction, uint64 count,
+				   bool execute_once)
 {
 	const EState *outer = completing;
 
-	completing = count == 0 && !(query->estate->es_top_eflags & EXEC_FLAG_BACKWARD)
-					 ? query->estate
-					 : NULL;
+	completing =
+		count == 0 && !(query->estate->es_top_eflags & EXEC_FLAG_BACKWARD)
+			? query->estate
+			: NULL;
 	PG_TRY();
 	{
 		next_executor_run(query, direction, count, execute_once);
@@ -101,7 +108,8 @@ block_init(void)
 	planner_hook = block_planner;
 	previous_pathlist = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = block_pathlist;
-	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+	next_executor_run =
+		ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
 	ExecutorRun_hook = block_executor_run;
 	RegisterCustomScanMethods(&block_scan_methods);
 }

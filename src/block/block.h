@@ -10,7 +10,8 @@
 
 /* block.c */
 extern void block_init(void);
-extern PlannedStmt *plan_tied_query(Query *query, const char *text, int options);
+extern PlannedStmt *plan_tied_query(Query *query, const char *text,
+									int options);
 extern bool runs_to_completion(const EState *estate);
 
 /* path.c */

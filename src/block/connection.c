@@ -26,12 +26,14 @@ needs_password(const UserMapping *mapping)
 {
 	bool required = true;
 
-	(void) parse_bool(option_value(mapping->options, "password_required", "true"), &required);
+	(void) parse_bool(
+		option_value(mapping->options, "password_required", "true"), &required);
 	return required && !superuser_arg(mapping->userid);
 }
 
 static void
-pg_attribute_noreturn() refuse_without_password(const char *server, const char *detail)
+pg_attribute_noreturn()
+	refuse_without_password(const char *server, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 			errmsg("password is required for server \"%s\"", server),
@@ -46,7 +48,8 @@ is_libpq_option(const char *name)
 
 	if (known == NULL && (known = PQconndefaults()) == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-	for (const PQconninfoOption *option = known; option->keyword != NULL; option++)
+	for (const PQconninfoOption *option = known; option->keyword != NULL;
+		 option++)
 	{
 		if (strcmp(option->keyword, name) == 0)
 			return true;
@@ -57,7 +60,8 @@ is_libpq_option(const char *name)
 static PGconn *
 start_link(List *options)
 {
-	const char **keywords = palloc0((list_length(options) + 3) * sizeof(char *));
+	const char **keywords =
+		palloc0((list_length(options) + 3) * sizeof(char *));
 	const char **values = palloc0((list_length(options) + 3) * sizeof(char *));
 	int count = 0;
 	ListCell *lc;
@@ -109,19 +113,26 @@ close_with_context(void *connection)
 void
 connection_fail(const Connection *connection)
 {
-	const char *state = PQresultErrorField(connection->result, PG_DIAG_SQLSTATE);
-	const char *message = PQresultErrorField(connection->result, PG_DIAG_MESSAGE_PRIMARY);
-	const char *detail = PQresultErrorField(connection->result, PG_DIAG_MESSAGE_DETAIL);
+	const char *state =
+		PQresultErrorField(connection->result, PG_DIAG_SQLSTATE);
+	const char *message =
+		PQresultErrorField(connection->result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail =
+		PQresultErrorField(connection->result, PG_DIAG_MESSAGE_DETAIL);
 
 	if (!connection->established)
-		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-				errmsg("could not connect to server \"%s\"", connection->server),
-				errdetail_internal("%s", pchomp(PQerrorMessage(connection->link))));
+		ereport(
+			ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+			errmsg("could not connect to server \"%s\"", connection->server),
+			errdetail_internal("%s", pchomp(PQerrorMessage(connection->link))));
 	if (state == NULL || message == NULL || strlen(state) != 5)
-		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("lost the connection to server \"%s\"", connection->server),
-				errdetail_internal("%s", pchomp(PQerrorMessage(connection->link))));
-	ereport(ERROR, errcode(MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4])),
+		ereport(
+			ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+			errmsg("lost the connection to server \"%s\"", connection->server),
+			errdetail_internal("%s", pchomp(PQerrorMessage(connection->link))));
+	ereport(ERROR,
+			errcode(MAKE_SQLSTATE(state[0], state[1], state[2], state[3],
+								  state[4])),
 			errmsg("server \"%s\": %s", connection->server, message),
 			detail ? errdetail_internal("%s", detail) : 0);
 }
@@ -132,21 +143,26 @@ connection_open(UserMapping *mapping)
 {
 	ForeignServer *server = GetForeignServer(mapping->serverid);
 	List *options = list_concat_copy(server->options, mapping->options);
-	long timeout = strtol(option_value(options, "connect_timeout", "0"), NULL, 10);
+	long timeout =
+		strtol(option_value(options, "connect_timeout", "0"), NULL, 10);
 	Connection *connection = palloc0(sizeof(Connection));
 
-	if (needs_password(mapping) && option_value(options, "password", "")[0] == '\0')
-		refuse_without_password(server->servername,
-								"Roles other than superusers must have one in their user mapping.");
+	if (needs_password(mapping) &&
+		option_value(options, "password", "")[0] == '\0')
+		refuse_without_password(
+			server->servername,
+			"Roles other than superusers must have one in their user mapping.");
 
 	connection->mapping = mapping;
 	connection->server = server->servername;
 	connection->awaited = WL_SOCKET_WRITEABLE;
 	if (timeout > 0)
-		connection->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Min(timeout, INT_MAX) * 1000);
+		connection->deadline = TimestampTzPlusMilliseconds(
+			GetCurrentTimestamp(), Min(timeout, INT_MAX) * 1000);
 	connection->cleanup.func = close_with_context;
 	connection->cleanup.arg = connection;
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &connection->cleanup);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext,
+									   &connection->cleanup);
 
 	connection->link = start_link(options);
 	if (connection->link != NULL)
@@ -172,13 +188,16 @@ connection_advance(Connection *connection)
 	status = PQconnectPoll(connection->link);
 	if (status == PGRES_POLLING_FAILED)
 		connection_fail(connection);
-	connection->awaited = status == PGRES_POLLING_WRITING ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE;
+	connection->awaited = status == PGRES_POLLING_WRITING ? WL_SOCKET_WRITEABLE
+														  : WL_SOCKET_READABLE;
 	if (status != PGRES_POLLING_OK)
 		return;
 
-	if (needs_password(connection->mapping) && !PQconnectionUsedPassword(connection->link))
-		refuse_without_password(connection->server,
-								"Roles other than superusers cannot use a server that does not ask for one.");
+	if (needs_password(connection->mapping) &&
+		!PQconnectionUsedPassword(connection->link))
+		refuse_without_password(
+			connection->server,
+			"Roles other than superusers cannot use a server that does not ask for one.");
 	connection->established = true;
 	connection->deadline = 0;
 }

@@ -23,7 +23,8 @@ typedef struct Connection
 
 extern Connection *connection_open(UserMapping *mapping);
 extern void connection_advance(Connection *connection);
-extern void connection_fail(const Connection *connection) pg_attribute_noreturn();
+extern void connection_fail(const Connection *connection)
+	pg_attribute_noreturn();
 extern void connection_close(Connection *connection);
 
 #endif

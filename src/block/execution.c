@@ -3,8 +3,9 @@
  *	  Gathering the rows of a block from workers, servers and the caller itself.
  *
  * While workers run, the transaction is in parallel mode, where it can neither
- * write nor start another statement.  Unless the rest of the statement tolerates
- * that, all of the workers' rows are stored before the first is returned.
+ * write nor start another statement.  Unless the rest of the statement
+ *tolerates that, all of the workers' rows are stored before the first is
+ *returned.
  */
 #include "postgres.h"
 
@@ -51,11 +52,15 @@ begin_remote_shares(Block *block)
 	{
 		Package *package = ((Share *) lfirst(lc))->package;
 
-		check_row_limit(package, "selects",
-						count_selection(job->partitioning, package, NIL, job->max_rows), job->max_rows);
+		check_row_limit(
+			package, "selects",
+			count_selection(job->partitioning, package, NIL, job->max_rows),
+			job->max_rows);
 	}
-	block->remote_row = MakeSingleTupleTableSlot(block->columns, &TTSOpsVirtual);
-	block->remotes = remotes_begin(block->remote_shares, block->columns, job->max_rows);
+	block->remote_row =
+		MakeSingleTupleTableSlot(block->columns, &TTSOpsVirtual);
+	block->remotes =
+		remotes_begin(block->remote_shares, block->columns, job->max_rows);
 	if (block->local_shares != NIL)
 		remotes_dispatch(block->remotes);
 }
@@ -78,8 +83,10 @@ launch_team(Block *block, bool may_stay_parallel)
 {
 	TupleTableSlot *row;
 
-	block->team = team_launch(&block->job, block->local_shares, block->degree, &block->launched);
-	trace_decision("%d of %d workers have started", block->launched, block->degree);
+	block->team = team_launch(&block->job, block->local_shares, block->degree,
+							  &block->launched);
+	trace_decision("%d of %d workers have started", block->launched,
+				   block->degree);
 	if (block->team == NULL)
 		return;
 
@@ -95,7 +102,8 @@ block_begin(Block *block, bool may_stay_parallel)
 
 	block->begun = true;
 	block->stored = tuplestore_begin_heap(false, false, work_mem);
-	block->stored_row = MakeSingleTupleTableSlot(block->columns, &TTSOpsMinimalTuple);
+	block->stored_row =
+		MakeSingleTupleTableSlot(block->columns, &TTSOpsMinimalTuple);
 
 	PushActiveSnapshot(block->job.snapshot);
 	if (block->remote_shares != NIL)
@@ -114,8 +122,8 @@ begin_local_share(Block *block)
 {
 	int position = block->next_local++;
 	Share *share = list_nth(block->local_shares, position);
-	LocalShare *local = local_begin(&block->job, share->package, position, &share->outcome,
-									block->may_go_parallel);
+	LocalShare *local = local_begin(&block->job, share->package, position,
+									&share->outcome, block->may_go_parallel);
 	DestReceiver *receiver;
 
 	ExecClearTuple(block->stored_row);
@@ -127,7 +135,8 @@ begin_local_share(Block *block)
 	}
 
 	receiver = CreateTuplestoreDestReceiver();
-	SetTuplestoreDestReceiverParams(receiver, block->stored, block->context, false, NULL, NULL);
+	SetTuplestoreDestReceiverParams(receiver, block->stored, block->context,
+									false, NULL, NULL);
 	local_send_all(local, receiver);
 	local_end(local);
 	receiver->rDestroy(receiver);
@@ -150,7 +159,8 @@ next_row(Block *block)
 			local_end(block->streaming);
 			block->streaming = NULL;
 		}
-		if (tuplestore_gettupleslot(block->stored, true, false, block->stored_row))
+		if (tuplestore_gettupleslot(block->stored, true, false,
+									block->stored_row))
 			return block->stored_row;
 		if (block->next_local == list_length(block->local_shares))
 			break;
@@ -158,7 +168,8 @@ next_row(Block *block)
 		begin_local_share(block);
 	}
 
-	return block->remotes != NULL && remotes_next(block->remotes, block->remote_row)
+	return block->remotes != NULL &&
+				   remotes_next(block->remotes, block->remote_row)
 			   ? block->remote_row
 			   : NULL;
 }
@@ -207,8 +218,9 @@ partexec_query(PG_FUNCTION_ARGS)
 	Block *block;
 
 	if (result == NULL || result->expectedDesc == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a block must stand in FROM, with a list of its columns"));
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a block must stand in FROM, with a list of its columns"));
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	block = block_arrange(fcinfo, result->setDesc, NIL, snapshot);

@@ -41,7 +41,8 @@ typedef struct Block
 } Block;
 
 /* arrange.c */
-extern Block *block_arrange(FunctionCallInfo call, TupleDesc columns, List *filters, Snapshot snapshot);
+extern Block *block_arrange(FunctionCallInfo call, TupleDesc columns,
+							List *filters, Snapshot snapshot);
 
 /* execution.c */
 extern void block_begin(Block *block, bool may_stay_parallel);

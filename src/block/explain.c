@@ -35,13 +35,15 @@ explain_share_line(const Share *share, const char *name, ExplainState *es)
 		appendStringInfo(line, " rows=" UINT64_FORMAT, outcome->rows);
 	if (es->analyze && es->timing && outcome->place != PLACE_NONE)
 		appendStringInfo(line, " time=%.3f ms", outcome->milliseconds);
-	ExplainPropertyText(psprintf("Package %d", share->package->id), line->data, es);
+	ExplainPropertyText(psprintf("Package %d", share->package->id), line->data,
+						es);
 }
 
 static void
 explain_share(const Block *block, const Share *share, ExplainState *es)
 {
-	char *name = package_id(block->job.partitioning->name, share->package->name);
+	char *name =
+		package_id(block->job.partitioning->name, share->package->name);
 	int indent = es->format == EXPLAIN_FORMAT_TEXT ? 1 : 0;
 
 	ExplainOpenGroup("Package", NULL, true, es);
@@ -55,7 +57,8 @@ explain_share(const Block *block, const Share *share, ExplainState *es)
 		if (es->analyze)
 			ExplainPropertyUInteger("Rows", NULL, share->outcome.rows, es);
 		if (es->analyze && es->timing)
-			ExplainPropertyFloat("Time", "ms", share->outcome.milliseconds, 3, es);
+			ExplainPropertyFloat("Time", "ms", share->outcome.milliseconds, 3,
+								 es);
 	}
 
 	es->indent += indent;
@@ -81,7 +84,8 @@ explain_shipping(const Block *block, ExplainState *es)
 	}
 	if (block->remote_shares != NIL)
 	{
-		ExplainPropertyInteger("Packages Shipped", NULL, list_length(block->remote_shares), es);
+		ExplainPropertyInteger("Packages Shipped", NULL,
+							   list_length(block->remote_shares), es);
 		ExplainPropertyInteger("Servers", NULL, block->servers, es);
 	}
 	if (block->remote_shares != NIL && es->analyze)

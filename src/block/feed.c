@@ -31,7 +31,9 @@ ship_query(Query *query)
 {
 	Share share = {current_package->package};
 
-	ship_share(&share, select_from_query(copyObject(query), ExecCleanTypeFromTL(query->targetList)));
+	ship_share(&share,
+			   select_from_query(copyObject(query),
+								 ExecCleanTypeFromTL(query->targetList)));
 	return share;
 }
 
@@ -43,8 +45,11 @@ call_remote_rows(Query *query)
 	RangeTblFunction *function = makeNode(RangeTblFunction);
 	FuncExpr *call = makeFuncExpr(
 		catalog_function("remote_rows"), RECORDOID,
-		list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), (Datum) 0, false, true),
-				   makeConst(TEXTOID, -1, InvalidOid, -1, CStringGetTextDatum(nodeToString(query)), false, false)),
+		list_make2(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum),
+							 (Datum) 0, false, true),
+				   makeConst(TEXTOID, -1, InvalidOid, -1,
+							 CStringGetTextDatum(nodeToString(query)), false,
+							 false)),
 		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	Query *result = select_from_entry(rte, NIL);
 	ListCell *lc;
@@ -56,12 +61,17 @@ call_remote_rows(Query *query)
 
 		if (output->resjunk)
 			continue;
-		function->funccolnames = lappend(function->funccolnames, makeString(psprintf("c%d", output->resno)));
-		function->funccoltypes = lappend_oid(function->funccoltypes, column->vartype);
-		function->funccoltypmods = lappend_int(function->funccoltypmods, column->vartypmod);
-		function->funccolcollations = lappend_oid(function->funccolcollations, column->varcollid);
-		result->targetList = lappend(result->targetList,
-									 makeTargetEntry((Expr *) column, output->resno, output->resname, false));
+		function->funccolnames = lappend(
+			function->funccolnames, makeString(psprintf("c%d", output->resno)));
+		function->funccoltypes =
+			lappend_oid(function->funccoltypes, column->vartype);
+		function->funccoltypmods =
+			lappend_int(function->funccoltypmods, column->vartypmod);
+		function->funccolcollations =
+			lappend_oid(function->funccolcollations, column->varcollid);
+		result->targetList = lappend(
+			result->targetList, makeTargetEntry((Expr *) column, output->resno,
+												output->resname, false));
 	}
 
 	call->funcretset = true;
@@ -77,7 +87,8 @@ call_remote_rows(Query *query)
 	return result;
 }
 
-/* The literals of an INSERT's SELECT have no type yet, and nobody reads them. */
+/* The literals of an INSERT's SELECT have no type yet, and nobody reads them.
+ */
 static void
 blank_untyped_columns(Query *query)
 {
@@ -110,7 +121,8 @@ feed_query(Query *query, ParamListInfo parameters)
 	blank_untyped_columns(fixed);
 	share = ship_query(fixed);
 	if (share.why_local != NULL)
-		trace_decision("package \"%s\" is not shipped: %s", share.package->name, share.why_local);
+		trace_decision("package \"%s\" is not shipped: %s", share.package->name,
+					   share.why_local);
 	if (share.mapping == NULL)
 		return query;
 
@@ -136,7 +148,8 @@ feed_from_server(Query *statement, ParamListInfo parameters)
 		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
 		return statement;
 
-	rte = rt_fetch(linitial_node(RangeTblRef, from)->rtindex, statement->rtable);
+	rte =
+		rt_fetch(linitial_node(RangeTblRef, from)->rtindex, statement->rtable);
 	if (rte->rtekind == RTE_SUBQUERY && !rte->lateral)
 		rte->subquery = feed_query(rte->subquery, parameters);
 	return statement;
@@ -145,10 +158,13 @@ feed_from_server(Query *statement, ParamListInfo parameters)
 static void
 store_remote_rows(Share *share, ReturnSetInfo *result)
 {
-	TupleTableSlot *row = MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual);
-	Remotes *remotes = remotes_begin(list_make1(share), result->setDesc, PG_INT64_MAX);
+	TupleTableSlot *row =
+		MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual);
+	Remotes *remotes =
+		remotes_begin(list_make1(share), result->setDesc, PG_INT64_MAX);
 
-	trace_decision("package \"%s\" runs on server \"%s\"", share->package->name, share_server(share));
+	trace_decision("package \"%s\" runs on server \"%s\"", share->package->name,
+				   share_server(share));
 	while (remotes_next(remotes, row))
 		tuplestore_puttupleslot(result->setResult, row);
 	ExecDropSingleTupleTableSlot(row);
@@ -158,10 +174,12 @@ static void
 store_local_rows(Query *query, ReturnSetInfo *result)
 {
 	DestReceiver *receiver = CreateTuplestoreDestReceiver();
-	QueryDesc *local = CreateQueryDesc(plan_tied_query(query, "", 0), "", GetActiveSnapshot(),
-									   InvalidSnapshot, receiver, NULL, NULL, 0);
+	QueryDesc *local =
+		CreateQueryDesc(plan_tied_query(query, "", 0), "", GetActiveSnapshot(),
+						InvalidSnapshot, receiver, NULL, NULL, 0);
 
-	SetTuplestoreDestReceiverParams(receiver, result->setResult, CurrentMemoryContext, false, NULL, NULL);
+	SetTuplestoreDestReceiverParams(receiver, result->setResult,
+									CurrentMemoryContext, false, NULL, NULL);
 	ExecutorStart(local, 0);
 	ExecutorRun(local, ForwardScanDirection, 0, true);
 	ExecutorFinish(local);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "nodes/execnodes.h"
@@ -32,8 +33,8 @@ note_function(Oid function, void *arg)
 	{
 		hazards->unsafe |= parallel == PROPARALLEL_UNSAFE;
 		if (hazards->not_in_worker == NULL)
-			hazards->not_in_worker = psprintf("function %s is not parallel safe",
-											  get_func_name(function));
+			hazards->not_in_worker = psprintf(
+				"function %s is not parallel safe", get_func_name(function));
 	}
 	return false;
 }
@@ -50,14 +51,18 @@ note_hazards(Node *node, Hazards *hazards)
 		DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
 		ListCell *lc;
 
-		InitDomainConstraintRef(exprType(node), domain, CurrentMemoryContext, false);
+		InitDomainConstraintRef(exprType(node), domain, CurrentMemoryContext,
+								false);
 		foreach(lc, domain->constraints)
-			note_hazards((Node *) ((DomainConstraintState *) lfirst(lc))->check_expr, hazards);
+			note_hazards(
+				(Node *) ((DomainConstraintState *) lfirst(lc))->check_expr,
+				hazards);
 	}
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, note_hazards, hazards);
 
-	if (((Query *) node)->rowMarks != NIL || ((Query *) node)->commandType != CMD_SELECT)
+	if (((Query *) node)->rowMarks != NIL ||
+		((Query *) node)->commandType != CMD_SELECT)
 	{
 		hazards->unsafe = true;
 		hazards->not_in_worker = "it locks rows";
@@ -86,14 +91,15 @@ relation_hazard(Query *statement, bool *foreign)
 	*foreign = false;
 	foreach(lc, relations_read(statement))
 	{
-		foreach(member, find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL))
+		foreach(member,
+				find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL))
 		{
 			Oid relid = lfirst_oid(member);
 			bool is_foreign = get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE;
 
 			*foreign |= is_foreign;
-			if (hazard == NULL &&
-				(is_foreign || get_rel_persistence(relid) == RELPERSISTENCE_TEMP))
+			if (hazard == NULL && (is_foreign || get_rel_persistence(relid) ==
+													 RELPERSISTENCE_TEMP))
 				hazard = psprintf("\"%s\" is a %s table", get_rel_name(relid),
 								  is_foreign ? "foreign" : "temporary");
 		}

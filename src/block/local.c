@@ -49,7 +49,8 @@ name_package(void *package)
 static void
 within_package(LocalShare *share, void (*step)(LocalShare *))
 {
-	ErrorContextCallback callback = {error_context_stack, name_package, share->current.package};
+	ErrorContextCallback callback = {error_context_stack, name_package,
+									 share->current.package};
 	MemoryContext old = MemoryContextSwitchTo(share->context);
 
 	PG_TRY();
@@ -73,7 +74,8 @@ within_package(LocalShare *share, void (*step)(LocalShare *))
 static LocalShare *
 share_create(const Job *job, Package *package)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "partexec share", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec share", ALLOCSET_DEFAULT_SIZES);
 	LocalShare *share = MemoryContextAllocZero(context, sizeof(LocalShare));
 
 	share->job = job;
@@ -92,10 +94,14 @@ plan_share(LocalShare *share)
 
 	if (share->job->opaque)
 		package_enter(&share->current, share->current.package, 1, false);
-	query = statement_for_package(share->job->statement, &share->current, &share->tied);
+	query = statement_for_package(share->job->statement, &share->current,
+								  &share->tied);
 
-	routing_offer(share->routing.spool || share->outcome == NULL ? &share->routing : NULL);
-	share->plan = plan_tied_query(query, share->job->text, share->cursor_options);
+	routing_offer(share->routing.spool || share->outcome == NULL
+					  ? &share->routing
+					  : NULL);
+	share->plan =
+		plan_tied_query(query, share->job->text, share->cursor_options);
 	routing_offer(NULL);
 }
 
@@ -103,8 +109,9 @@ static void
 start_share(LocalShare *share)
 {
 	plan_share(share);
-	share->query = CreateQueryDesc(share->plan, share->job->text, share->job->snapshot,
-								   InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+	share->query =
+		CreateQueryDesc(share->plan, share->job->text, share->job->snapshot,
+						InvalidSnapshot, None_Receiver, NULL, NULL, 0);
 	spool_to_scan = share->routing.spool;
 	ExecutorStart(share->query, 0);
 	spool_to_scan = NULL;
@@ -119,7 +126,8 @@ check_selection(LocalShare *share)
 
 	check_row_limit(package, "selects",
 					job->spool ? spool_rows(&share->spool)
-							   : count_selection(job->partitioning, package, NIL, job->max_rows),
+							   : count_selection(job->partitioning, package,
+												 NIL, job->max_rows),
 					job->max_rows);
 	MemoryContextSwitchTo(old);
 }
@@ -136,7 +144,8 @@ local_begin(const Job *job, Package *package, int bucket, Outcome *outcome,
 	outcome->place = IsParallelWorker() ? PLACE_WORKER : PLACE_CALLER;
 	outcome->worker = ParallelWorkerNumber;
 
-	/* The workers of a Gather know no package, which a function might ask for. */
+	/* The workers of a Gather know no package, which a function might ask for.
+	 */
 	if (may_go_parallel && !job->opaque)
 		share->cursor_options = CURSOR_OPT_PARALLEL_OK;
 	if (job->spool != NULL)
@@ -165,7 +174,8 @@ static void
 count_rows(LocalShare *share, uint64 rows)
 {
 	share->outcome->rows += rows;
-	check_row_limit(share->current.package, "returns", share->outcome->rows, share->job->max_rows);
+	check_row_limit(share->current.package, "returns", share->outcome->rows,
+					share->job->max_rows);
 }
 
 static void
@@ -192,7 +202,8 @@ run_to_end(LocalShare *share)
 {
 	share->query->dest = share->receiver;
 	ExecutorRun(share->query, ForwardScanDirection,
-				share->plan->parallelModeNeeded ? 0 : share->job->max_rows + 1, true);
+				share->plan->parallelModeNeeded ? 0 : share->job->max_rows + 1,
+				true);
 	count_rows(share, share->query->estate->es_processed);
 	if (!share->tied && !share->current.consulted && share->outcome->rows > 0)
 		refuse_untied_block();
@@ -244,9 +255,11 @@ local_spool_pays(const Job *job, List *shares, SpoolLayout *layout)
 	bool pays;
 
 	within_package(probe, plan_share);
-	probe->routing.cost = Min(probe->routing.cost, probe->plan->planTree->total_cost);
+	probe->routing.cost =
+		Min(probe->routing.cost, probe->plan->planTree->total_cost);
 	pays = !probe->routing.by_key &&
-		   routing_pays(&probe->routing, job->partitioning, list_length(shares), layout);
+		   routing_pays(&probe->routing, job->partitioning, list_length(shares),
+						layout);
 	share_free(probe);
 	return pays;
 }

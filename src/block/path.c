@@ -22,7 +22,8 @@
 static FuncExpr *
 call_of(RangeTblEntry *rte)
 {
-	return (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	return (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)
+		->funcexpr;
 }
 
 static Plan *
@@ -39,7 +40,9 @@ block_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	foreach(lc, columns)
 		plan->custom_scan_tlist = lappend(
 			plan->custom_scan_tlist,
-			makeTargetEntry(lfirst(lc), (AttrNumber) (foreach_current_index(lc) + 1), NULL, false));
+			makeTargetEntry(lfirst(lc),
+							(AttrNumber) (foreach_current_index(lc) + 1), NULL,
+							false));
 
 	plan->scan.plan.targetlist = tlist;
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
@@ -62,7 +65,9 @@ reads_plain_columns(RelOptInfo *rel, RangeTblEntry *rte)
 	List *names;
 
 	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
-	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false), rel->relid, &used);
+	pull_varattnos(
+		(Node *) extract_actual_clauses(rel->baserestrictinfo, false),
+		rel->relid, &used);
 	expandRTE(rte, (int) rel->relid, 0, -1, false, &names, NULL);
 	return !bms_is_member(-FirstLowInvalidHeapAttributeNumber, used) &&
 		   list_length(names) == list_length(rte->eref->colnames);
@@ -79,7 +84,8 @@ consider_block(RelOptInfo *rel, RangeTblEntry *rte, bool alone)
 		return;
 	if (current_package != NULL)
 		refuse_nested_block();
-	if (rte->funcordinality || IS_DUMMY_REL(rel) || !reads_plain_columns(rel, rte))
+	if (rte->funcordinality || IS_DUMMY_REL(rel) ||
+		!reads_plain_columns(rel, rte))
 		return;
 
 	/* The function scan's estimates and parameters stay. */

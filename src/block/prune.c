@@ -63,14 +63,16 @@ has_outer_join(Query *query)
  * expression.  *query becomes the level reached.  NULL if the trail is lost.
  */
 static Node *
-column_origin(Query **query, AttrNumber column, const SourceUse *use, bool *nullable)
+column_origin(Query **query, AttrNumber column, const SourceUse *use,
+			  bool *nullable)
 {
 	for (;;)
 	{
 		TargetEntry *output = get_tle_by_resno((*query)->targetList, column);
 		Var *var;
 
-		if (output == NULL || (*query)->groupingSets != NIL || (*query)->setOperations != NULL)
+		if (output == NULL || (*query)->groupingSets != NIL ||
+			(*query)->setOperations != NULL)
 			return NULL;
 		var = (Var *) flatten_join_alias_vars(*query, (Node *) output->expr);
 		if (!IsA(var, Var) || var->varlevelsup != 0 ||
@@ -88,7 +90,8 @@ static void
 find_columns(Pruner *pruner, Query *statement)
 {
 	const Partitioning *partitioning = pruner->partitioning;
-	SourceUse *use = find_source(statement, partitioning->source, partitioning->keys);
+	SourceUse *use =
+		find_source(statement, partitioning->source, partitioning->keys);
 	bool selected = use->problem == NULL && !calls_in_package(statement);
 	ListCell *lc;
 	ListCell *key;
@@ -106,7 +109,8 @@ find_columns(Pruner *pruner, Query *statement)
 			pruner->numbers = bms_add_member(pruner->numbers, column->resno);
 
 		if (origin == NULL || !selected || !IsA(origin, Var) ||
-			level != use->query || var->varno != use->rti || var->varlevelsup != 0)
+			level != use->query || var->varno != use->rti ||
+			var->varlevelsup != 0)
 			continue;
 		foreach(key, partitioning->keys)
 		{
@@ -117,7 +121,8 @@ find_columns(Pruner *pruner, Query *statement)
 	}
 }
 
-/* Nothing can be proved about a hash, but that of a constant can be computed. */
+/* Nothing can be proved about a hash, but that of a constant can be computed.
+ */
 static void
 find_constant(Pruner *pruner, const Key *key)
 {
@@ -130,7 +135,8 @@ find_constant(Pruner *pruner, const Key *key)
 		bool flipped;
 		Node *value;
 
-		if (!IsA(op, OpExpr) || op->opno != key->type->eq_opr || op->inputcollid != key->collation)
+		if (!IsA(op, OpExpr) || op->opno != key->type->eq_opr ||
+			op->inputcollid != key->collation)
 			continue;
 		flipped = IsA(linitial(op->args), Const);
 		value = list_nth(op->args, flipped ? 0 : 1);
@@ -146,7 +152,8 @@ find_constant(Pruner *pruner, const Key *key)
 static Node *
 insert_number(Node *node, Pruner *pruner)
 {
-	if (node != NULL && IsA(node, Var) && bms_is_member(((Var *) node)->varattno, pruner->numbers))
+	if (node != NULL && IsA(node, Var) &&
+		bms_is_member(((Var *) node)->varattno, pruner->numbers))
 		return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
 								  Int32GetDatum(pruner->id), false, true);
 	return expression_tree_mutator(node, insert_number, pruner);
@@ -157,12 +164,14 @@ is_never_true(Node *condition)
 {
 	Const *value = (Const *) eval_const_expressions(NULL, condition);
 
-	return IsA(value, Const) && (value->constisnull || !DatumGetBool(value->constvalue));
+	return IsA(value, Const) &&
+		   (value->constisnull || !DatumGetBool(value->constvalue));
 }
 
 /* The package's condition, as far as there are operands for whole cuts. */
 static Node *
-known_predicate(const Pruner *pruner, const Package *package, const Operands *operands)
+known_predicate(const Pruner *pruner, const Package *package,
+				const Operands *operands)
 {
 	Package known = *package;
 	ListCell *lc;
@@ -175,20 +184,26 @@ known_predicate(const Pruner *pruner, const Package *package, const Operands *op
 				known.terms[i] = NULL;
 		}
 	}
-	known.is_others &= list_length(operands->names) == list_length(pruner->partitioning->keys) &&
+	known.is_others &= list_length(operands->names) ==
+						   list_length(pruner->partitioning->keys) &&
 					   operands == &pruner->constants;
-	return (Node *) package_predicate(pruner->partitioning, &known, operands, false);
+	return (Node *) package_predicate(pruner->partitioning, &known, operands,
+									  false);
 }
 
 static bool
 is_excluded(Pruner *pruner, const Package *package)
 {
-	Node *predicate = eval_const_expressions(NULL, known_predicate(pruner, package, &pruner->columns));
+	Node *predicate = eval_const_expressions(
+		NULL, known_predicate(pruner, package, &pruner->columns));
 
 	pruner->id = package->id;
-	return is_never_true(insert_number((Node *) make_ands_explicit(pruner->filters), pruner)) ||
-		   is_never_true(known_predicate(pruner, package, &pruner->constants)) ||
-		   predicate_refuted_by(make_ands_implicit((Expr *) predicate), pruner->filters, false);
+	return is_never_true(insert_number(
+			   (Node *) make_ands_explicit(pruner->filters), pruner)) ||
+		   is_never_true(
+			   known_predicate(pruner, package, &pruner->constants)) ||
+		   predicate_refuted_by(make_ands_implicit((Expr *) predicate),
+								pruner->filters, false);
 }
 
 /* The packages that remain. */
@@ -208,7 +223,8 @@ prune_packages(Query *statement, const Partitioning *partitioning,
 	foreach(lc, partitioning->keys)
 		find_constant(&pruner, lfirst(lc));
 
-	context = AllocSetContextCreate(CurrentMemoryContext, "partexec pruning", ALLOCSET_DEFAULT_SIZES);
+	context = AllocSetContextCreate(CurrentMemoryContext, "partexec pruning",
+									ALLOCSET_DEFAULT_SIZES);
 	foreach(lc, packages)
 	{
 		MemoryContext old = MemoryContextSwitchTo(context);

@@ -26,7 +26,8 @@
 #define VALUE_OVERHEAD 4
 
 /* Results of shippable functions depend on these. */
-static const char *const shipped_settings[] = {"TimeZone", "bytea_output", "xmlbinary"};
+static const char *const shipped_settings[] = {"TimeZone", "bytea_output",
+											   "xmlbinary"};
 
 typedef struct Remote
 {
@@ -73,7 +74,8 @@ remotes_begin(List *shares, TupleDesc columns, int64 max_rows)
 
 	remotes->max_rows = max_rows;
 	remotes->input = TupleDescGetAttInMetadata(columns);
-	remotes->row_context = AllocSetContextCreate(CurrentMemoryContext, "partexec remote row", ALLOCSET_DEFAULT_SIZES);
+	remotes->row_context = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec remote row", ALLOCSET_DEFAULT_SIZES);
 	foreach(lc, shares)
 	{
 		Remote *remote = remote_for(remotes, ((Share *) lfirst(lc))->mapping);
@@ -89,14 +91,17 @@ opening_sql(void)
 {
 	StringInfo sql = makeStringInfo();
 
-	appendStringInfoString(sql, "START TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
-								"SET LOCAL search_path = pg_catalog; SET LOCAL DateStyle = ISO; "
-								"SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; "
-								"SET LOCAL standard_conforming_strings = on; SET LOCAL array_nulls = on; "
-								"SET LOCAL transform_null_equals = off");
+	appendStringInfoString(
+		sql,
+		"START TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; "
+		"SET LOCAL search_path = pg_catalog; SET LOCAL DateStyle = ISO; "
+		"SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; "
+		"SET LOCAL standard_conforming_strings = on; SET LOCAL array_nulls = on; "
+		"SET LOCAL transform_null_equals = off");
 	for (int i = 0; i < lengthof(shipped_settings); i++)
 		appendStringInfo(sql, "; SET LOCAL %s = %s", shipped_settings[i],
-						 quote_literal_cstr(GetConfigOption(shipped_settings[i], false, false)));
+						 quote_literal_cstr(GetConfigOption(shipped_settings[i],
+															false, false)));
 	return sql->data;
 }
 
@@ -118,13 +123,14 @@ send_next(Remote *remote)
 	remote->shares = list_delete_first(remote->shares);
 	remote->running->outcome.place = PLACE_SERVER;
 	remote->began = GetCurrentTimestamp();
-	if (!PQsendQuery(link, remote->running->remote_sql) || !PQsetSingleRowMode(link))
+	if (!PQsendQuery(link, remote->running->remote_sql) ||
+		!PQsetSingleRowMode(link))
 		connection_fail(remote->connection);
 }
 
 /*
- * Go on as far as is possible without waiting.  Returns true if the connection's
- * result is a row.  The connection is closed after the last share.
+ * Go on as far as is possible without waiting.  Returns true if the
+ * connection's result is a row.  The connection is closed after the last share.
  */
 static bool
 remote_step(Remote *remote)
@@ -152,7 +158,8 @@ remote_step(Remote *remote)
 		if (status == PGRES_SINGLE_TUPLE)
 			return true;
 		if (status == PGRES_TUPLES_OK)
-			remote->running->outcome.milliseconds = (double) (GetCurrentTimestamp() - remote->began) / 1000;
+			remote->running->outcome.milliseconds =
+				(double) (GetCurrentTimestamp() - remote->began) / 1000;
 		else if (status != PGRES_COMMAND_OK)
 			connection_fail(connection);
 	}
@@ -173,10 +180,15 @@ time_to_wait(List *remotes)
 
 		if (connection->deadline == 0)
 			continue;
-		left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), connection->deadline);
+		left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(),
+											   connection->deadline);
 		if (left == 0)
-			ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-					errmsg("could not connect to server \"%s\" within its connect_timeout", connection->server));
+			ereport(
+				ERROR,
+				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+				errmsg(
+					"could not connect to server \"%s\" within its connect_timeout",
+					connection->server));
 		timeout = timeout < 0 ? left : Min(timeout, left);
 	}
 	return timeout;
@@ -195,14 +207,17 @@ await_servers(List *remotes)
 	PG_TRY();
 	{
 		AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
+						  NULL);
 		for (int i = 0; i < list_length(remotes); i++)
 		{
-			Connection *connection = ((Remote *) list_nth(remotes, i))->connection;
+			Connection *connection =
+				((Remote *) list_nth(remotes, i))->connection;
 
 			if (PQsocket(connection->link) < 0)
 				connection_fail(connection);
-			AddWaitEventToSet(set, connection->awaited, PQsocket(connection->link), NULL, connection);
+			AddWaitEventToSet(set, connection->awaited,
+							  PQsocket(connection->link), NULL, connection);
 		}
 		count = WaitEventSetWait(set, timeout, events, size, PG_WAIT_EXTENSION);
 	}
@@ -252,8 +267,10 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 
 	if (PQnfields(result) != input->tupdesc->natts)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("server \"%s\" has sent the wrong number of columns", remote->connection->server));
-	check_row_limit(remote->running->package, "returns", ++outcome->rows, remotes->max_rows);
+				errmsg("server \"%s\" has sent the wrong number of columns",
+					   remote->connection->server));
+	check_row_limit(remote->running->package, "returns", ++outcome->rows,
+					remotes->max_rows);
 
 	ExecClearTuple(row);
 	MemoryContextReset(remotes->row_context);
@@ -262,15 +279,17 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 	{
 		row->tts_isnull[i] = PQgetisnull(result, 0, i);
 		if (!row->tts_isnull[i])
-			row->tts_values[i] = InputFunctionCall(&input->attinfuncs[i], PQgetvalue(result, 0, i),
-												   input->attioparams[i], input->atttypmods[i]);
+			row->tts_values[i] = InputFunctionCall(
+				&input->attinfuncs[i], PQgetvalue(result, 0, i),
+				input->attioparams[i], input->atttypmods[i]);
 		outcome->bytes += VALUE_OVERHEAD + PQgetlength(result, 0, i);
 	}
 	ExecStoreVirtualTuple(row);
 	MemoryContextSwitchTo(old);
 }
 
-/* Fills a virtual slot, or returns false once every server has sent all rows. */
+/* Fills a virtual slot, or returns false once every server has sent all rows.
+ */
 bool
 remotes_next(Remotes *remotes, TupleTableSlot *row)
 {
@@ -291,7 +310,8 @@ remotes_next(Remotes *remotes, TupleTableSlot *row)
 			return true;
 		}
 		if (remote->connection->link == NULL)
-			remotes->active = list_delete_nth_cell(remotes->active, remotes->turn);
+			remotes->active =
+				list_delete_nth_cell(remotes->active, remotes->turn);
 		else
 			remotes->turn++;
 	}

@@ -26,6 +26,10 @@ typedef struct BlockScanState
 	List *arguments;	   /* of ExprState */
 	MemoryContext context; /* of the block */
 	Block *block;		   /* NULL until it is needed */
+
+	/* The rows so far, if a loop is likely to ask for them again. */
+	Tuplestorestate *kept;
+	TupleTableSlot *kept_row;
 } BlockScanState;
 
 static void
@@ -37,12 +41,21 @@ block_scan_begin(CustomScanState *node, EState *estate, int eflags)
 
 	state->call = linitial(plan->custom_exprs);
 	state->arguments = ExecInitExprList(state->call->args, &node->ss.ps);
-	state->context = AllocSetContextCreate(CurrentMemoryContext, "partexec block", ALLOCSET_DEFAULT_SIZES);
+	state->context = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec block", ALLOCSET_DEFAULT_SIZES);
 	ExecTypeSetColNames(columns, list_nth(plan->custom_private, BLOCK_COLUMNS));
+	if (eflags & EXEC_FLAG_REWIND)
+	{
+		state->kept = tuplestore_begin_heap(false, false, work_mem);
+		state->kept_row =
+			ExecInitExtraTupleSlot(estate, columns, &TTSOpsMinimalTuple);
+	}
 
 	/* The function is never called, so the executor does not check this. */
-	if (pg_proc_aclcheck(state->call->funcid, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(state->call->funcid));
+	if (pg_proc_aclcheck(state->call->funcid, GetUserId(), ACL_EXECUTE) !=
+		ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION,
+					   get_func_name(state->call->funcid));
 }
 
 /* Does it need a value from another node, which plain EXPLAIN does not have? */
@@ -51,7 +64,8 @@ needs_execution(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
-	if (IsA(node, SubPlan) || (IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
+	if (IsA(node, SubPlan) ||
+		(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
 		return true;
 	return expression_tree_walker(node, needs_execution, unused);
 }
@@ -64,19 +78,23 @@ detach_filter(Node *node, PlanState *parent)
 	{
 		Var *var = (Var *) node;
 
-		return (Node *) makeVar(1, var->varattno, var->vartype, var->vartypmod, var->varcollid, 0);
+		return (Node *) makeVar(1, var->varattno, var->vartype, var->vartypmod,
+								var->varcollid, 0);
 	}
 	if (node != NULL && IsA(node, Param))
 	{
-		Const *value = makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
+		Const *value = makeNullConst(exprType(node), exprTypmod(node),
+									 exprCollation(node));
 
-		value->constvalue = ExecEvalExpr(ExecInitExpr((Expr *) node, parent),
-										 parent->ps_ExprContext, &value->constisnull);
+		value->constvalue =
+			ExecEvalExpr(ExecInitExpr((Expr *) node, parent),
+						 parent->ps_ExprContext, &value->constisnull);
 		if (!value->constisnull)
 			value->constvalue =
 				value->constlen == -1
 					? PointerGetDatum(PG_DETOAST_DATUM_COPY(value->constvalue))
-					: datumCopy(value->constvalue, value->constbyval, value->constlen);
+					: datumCopy(value->constvalue, value->constbyval,
+								value->constlen);
 		return (Node *) value;
 	}
 	return expression_tree_mutator(node, detach_filter, parent);
@@ -94,9 +112,11 @@ outer_filters(PlanState *node, bool executing)
 		Node *qual = lfirst(lc);
 		Hazards hazards = expression_hazards(qual);
 
-		if (!hazards.opaque && hazards.not_in_worker == NULL && !contain_subplans(qual) &&
-			!contain_volatile_functions(qual) && (executing || !needs_execution(qual, NULL)))
-			filters = lappend(filters, eval_const_expressions(NULL, detach_filter(qual, node)));
+		if (!hazards.opaque && hazards.not_in_worker == NULL &&
+			!contain_subplans(qual) && !contain_volatile_functions(qual) &&
+			(executing || !needs_execution(qual, NULL)))
+			filters = lappend(filters, eval_const_expressions(
+										   NULL, detach_filter(qual, node)));
 	}
 	return filters;
 }
@@ -114,12 +134,29 @@ arrange_block(BlockScanState *state, bool executing)
 	fmgr_info_set_expr((Node *) state->call, &function);
 	InitFunctionCallInfoData(*call, &function, nargs, InvalidOid, NULL, NULL);
 	for (int i = 0; i < nargs; i++)
-		call->args[i].value = ExecEvalExpr(list_nth(state->arguments, i),
-										   node->ps_ExprContext, &call->args[i].isnull);
+		call->args[i].value =
+			ExecEvalExpr(list_nth(state->arguments, i), node->ps_ExprContext,
+						 &call->args[i].isnull);
 
-	state->block = block_arrange(call, state->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-								 outer_filters(node, executing), node->state->es_snapshot);
+	state->block = block_arrange(
+		call, state->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+		outer_filters(node, executing), node->state->es_snapshot);
 	MemoryContextSwitchTo(old);
+}
+
+static TupleTableSlot *
+next_row(BlockScanState *state)
+{
+	TupleTableSlot *row;
+
+	if (state->kept != NULL && !tuplestore_ateof(state->kept) &&
+		tuplestore_gettupleslot(state->kept, true, false, state->kept_row))
+		return state->kept_row;
+
+	row = block_next(state->block);
+	if (row != NULL && state->kept != NULL)
+		tuplestore_puttupleslot(state->kept, row);
+	return row;
 }
 
 static TupleTableSlot *
@@ -139,7 +176,7 @@ block_scan_next(ScanState *node)
 									  runs_to_completion(node->ps.state));
 	}
 
-	row = block_next(state->block);
+	row = next_row(state);
 	if (row == NULL)
 		return result;
 	slot_getallattrs(row);
@@ -168,9 +205,12 @@ block_scan_end(CustomScanState *node)
 
 	if (state->block != NULL)
 		block_end(state->block);
+	if (state->kept != NULL)
+		tuplestore_end(state->kept);
 }
 
-/* This is also called after each FETCH of a cursor, which has no workers left. */
+/* This is also called after each FETCH of a cursor, which has no workers left.
+ */
 static void
 block_scan_shutdown(CustomScanState *node)
 {
@@ -185,10 +225,19 @@ block_scan_rescan(CustomScanState *node)
 {
 	BlockScanState *state = (BlockScanState *) node;
 
-	block_scan_end(node);
+	ExecScanReScan(&node->ss);
+	if (state->kept != NULL && node->ss.ps.chgParam == NULL)
+	{
+		tuplestore_rescan(state->kept);
+		return;
+	}
+
+	if (state->kept != NULL)
+		tuplestore_clear(state->kept);
+	if (state->block != NULL)
+		block_end(state->block);
 	state->block = NULL;
 	MemoryContextReset(state->context);
-	ExecScanReScan(&node->ss);
 }
 
 static void
@@ -197,7 +246,8 @@ block_scan_explain(CustomScanState *node, List *ancestors, ExplainState *es)
 	BlockScanState *state = (BlockScanState *) node;
 	Node *arguments = (Node *) state->call->args;
 
-	if (state->block == NULL && !es->analyze && !needs_execution(arguments, NULL) &&
+	if (state->block == NULL && !es->analyze &&
+		!needs_execution(arguments, NULL) &&
 		!contain_volatile_functions(arguments))
 		arrange_block(state, false);
 	if (state->block != NULL)
@@ -217,7 +267,8 @@ static const CustomExecMethods block_exec_methods = {
 static Node *
 block_scan_create(CustomScan *plan)
 {
-	BlockScanState *state = (BlockScanState *) newNode(sizeof(BlockScanState), T_CustomScanState);
+	BlockScanState *state =
+		(BlockScanState *) newNode(sizeof(BlockScanState), T_CustomScanState);
 
 	state->base.methods = &block_exec_methods;
 	return (Node *) state;

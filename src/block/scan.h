@@ -13,7 +13,8 @@
 
 enum BlockPrivate
 {
-	BLOCK_ALONE,  /* Boolean: the rest of the statement tolerates parallel mode */
+	BLOCK_ALONE,  /* Boolean: the rest of the statement tolerates parallel mode
+				   */
 	BLOCK_COLUMNS /* the columns' names */
 };
 

@@ -66,7 +66,8 @@ extern bool local_spool_pays(const Job *job, List *shares, SpoolLayout *layout);
 /* team.c: shares that parallel workers compute */
 typedef struct Team Team;
 
-extern Team *team_launch(const Job *job, List *shares, int workers, int *launched);
+extern Team *team_launch(const Job *job, List *shares, int workers,
+						 int *launched);
 extern MinimalTuple team_next(Team *team);
 extern void team_end(Team *team);
 
@@ -87,6 +88,7 @@ extern bool is_postgres_fdw(const ForeignServer *server);
 extern const char *server_obstacle(const ForeignServer *server);
 extern const char *query_obstacle(Query *query, const ForeignServer *server);
 extern Node *shippable_filters(Node *filters, const ForeignServer *server);
-extern const char *option_value(List *options, const char *name, const char *otherwise);
+extern const char *option_value(List *options, const char *name,
+								const char *otherwise);
 
 #endif

@@ -20,7 +20,9 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -49,7 +51,8 @@ collect_entries(Node *node, List **entries)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, collect_entries, entries, QTW_EXAMINE_RTES_BEFORE);
+		return query_tree_walker((Query *) node, collect_entries, entries,
+								 QTW_EXAMINE_RTES_BEFORE);
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, collect_entries, entries);
 	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
@@ -67,7 +70,8 @@ relation_entries(Query *statement)
 	return entries;
 }
 
-/* SQL has no place for a selection inside FROM; it holds for all rows anyway. */
+/* SQL has no place for a selection inside FROM; it holds for all rows anyway.
+ */
 static Node *
 hoist_selection(Node *node, FromExpr *top)
 {
@@ -78,8 +82,10 @@ hoist_selection(Node *node, FromExpr *top)
 	}
 	if (IsA(node, JoinExpr))
 	{
-		((JoinExpr *) node)->larg = hoist_selection(((JoinExpr *) node)->larg, top);
-		((JoinExpr *) node)->rarg = hoist_selection(((JoinExpr *) node)->rarg, top);
+		((JoinExpr *) node)->larg =
+			hoist_selection(((JoinExpr *) node)->larg, top);
+		((JoinExpr *) node)->rarg =
+			hoist_selection(((JoinExpr *) node)->rarg, top);
 	}
 	return node;
 }
@@ -91,7 +97,9 @@ add_conjuncts(List *places, Node **condition)
 	ListCell *lc;
 
 	if (*condition == NULL || !is_andclause(*condition))
-		return *condition && !checkExprHasSubLink(*condition) ? lappend(places, condition) : places;
+		return *condition && !checkExprHasSubLink(*condition)
+				   ? lappend(places, condition)
+				   : places;
 	foreach(lc, ((BoolExpr *) *condition)->args)
 		places = add_conjuncts(places, (Node **) &lfirst(lc));
 	return places;
@@ -128,7 +136,8 @@ leaf_bounds(Oid parent, Oid leaf, int rti)
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
 		if (!column->attisdropped)
-			operands_add(&columns, NameStr(column->attname), (Expr *) column_var(parent, rti, column->attnum));
+			operands_add(&columns, NameStr(column->attname),
+						 (Expr *) column_var(parent, rti, column->attnum));
 	}
 	relation_close(table, NoLock);
 	return make_ands_implicit(partition_predicate(parent, leaf, &columns));
@@ -145,16 +154,56 @@ take_bounds(List *places, List *conditions, List *bounds)
 	ListCell *lc;
 
 	foreach(lc, bounds)
-		conjuncts = list_concat(conjuncts, is_andclause(lfirst(lc)) ? ((BoolExpr *) lfirst(lc))->args
-																	: list_make1(lfirst(lc)));
+		conjuncts = list_concat(conjuncts, is_andclause(lfirst(lc))
+											   ? ((BoolExpr *) lfirst(lc))->args
+											   : list_make1(lfirst(lc)));
 	if (conjuncts == NIL || list_difference(conjuncts, conditions) != NIL)
 		return false;
 	foreach(lc, places)
 	{
-		if (list_member(conjuncts, list_nth(conditions, foreach_current_index(lc))))
+		if (list_member(conjuncts,
+						list_nth(conditions, foreach_current_index(lc))))
 			*(Node **) lfirst(lc) = makeBoolConst(true, false);
 	}
 	return true;
+}
+
+static bool
+hash_alike(Oid a, Oid b)
+{
+	Relation left = relation_open(a, AccessShareLock);
+	Relation right = relation_open(b, NoLock);
+	PartitionKey one = RelationGetPartitionKey(left);
+	PartitionKey other = RelationGetPartitionKey(right);
+	bool alike = one != NULL && one->strategy == other->strategy &&
+				 one->partnatts == other->partnatts;
+
+	for (int i = 0; alike && i < one->partnatts; i++)
+		alike = one->partsupfunc[i].fn_oid == other->partsupfunc[i].fn_oid &&
+				one->partcollation[i] == other->partcollation[i] &&
+				one->parttypid[i] == other->parttypid[i];
+	relation_close(left, NoLock);
+	relation_close(right, NoLock);
+	return alike;
+}
+
+/* A hash bound names its table, but holds for any other that hashes alike. */
+static Node *
+as_condition_of(Oid table, Node *condition)
+{
+	FuncExpr *bound = (FuncExpr *) condition;
+	Const *parent;
+
+	if (!IsA(condition, FuncExpr) ||
+		bound->funcid != F_SATISFIES_HASH_PARTITION)
+		return condition;
+
+	bound = copyObject(bound);
+	parent = linitial(bound->args);
+	if (IsA(parent, Const) && !parent->constisnull &&
+		hash_alike(DatumGetObjectId(parent->constvalue), table))
+		parent->constvalue = ObjectIdGetDatum(table);
+	return (Node *) bound;
 }
 
 static List *
@@ -167,10 +216,14 @@ leaves_read(Query *query, int rti, List *places)
 	ListCell *lc;
 
 	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
-		return rte->inh ? find_all_inheritors(rte->relid, AccessShareLock, NULL) : list_make1_oid(rte->relid);
+		return rte->inh ? find_all_inheritors(rte->relid, AccessShareLock, NULL)
+						: list_make1_oid(rte->relid);
 
 	foreach(lc, places)
-		conditions = lappend(conditions, flatten_join_alias_vars(query, *(Node **) lfirst(lc)));
+		conditions = lappend(
+			conditions,
+			as_condition_of(rte->relid, flatten_join_alias_vars(
+											query, *(Node **) lfirst(lc))));
 	simplified = (List *) eval_const_expressions(NULL, (Node *) conditions);
 
 	foreach(lc, rte->inh ? leaf_partitions(rte->relid) : NIL)
@@ -179,7 +232,9 @@ leaves_read(Query *query, int rti, List *places)
 
 		if (take_bounds(places, conditions, bounds))
 			return list_make1_oid(lfirst_oid(lc));
-		if (!predicate_refuted_by((List *) eval_const_expressions(NULL, (Node *) bounds), simplified, false))
+		if (!predicate_refuted_by(
+				(List *) eval_const_expressions(NULL, (Node *) bounds),
+				simplified, false))
 			leaves = lappend_oid(leaves, lfirst_oid(lc));
 	}
 	return leaves;
@@ -201,7 +256,9 @@ survey_entry(Survey *survey, Query *query, Node *item, int rti)
 	reading->query = query;
 	reading->rte = rte;
 	reading->columns = bms_copy(rte->selectedCols);
-	reading->leaves = leaves_read(query, rti, conditions_on(item, rti, add_conjuncts(NIL, &query->jointree->quals)));
+	reading->leaves = leaves_read(
+		query, rti,
+		conditions_on(item, rti, add_conjuncts(NIL, &query->jointree->quals)));
 	survey->readings = lappend(survey->readings, reading);
 }
 
@@ -211,7 +268,9 @@ survey_level(Survey *survey, Query *query)
 	ListCell *lc;
 
 	foreach(lc, query->cteList)
-		survey->names = lappend(survey->names, makeString(((CommonTableExpr *) lfirst(lc))->ctename));
+		survey->names =
+			lappend(survey->names,
+					makeString(((CommonTableExpr *) lfirst(lc))->ctename));
 	foreach(lc, query->jointree->fromlist)
 		lfirst(lc) = hoist_selection(lfirst(lc), query->jointree);
 	foreach(lc, query->jointree->fromlist)
@@ -236,7 +295,9 @@ note_column(Survey *survey, const Var *var)
 		Reading *reading = lfirst(lc);
 
 		if (reading->rte == rt_fetch(var->varno, query->rtable))
-			reading->columns = bms_add_member(reading->columns, var->varattno - FirstLowInvalidHeapAttributeNumber);
+			reading->columns = bms_add_member(
+				reading->columns,
+				var->varattno - FirstLowInvalidHeapAttributeNumber);
 	}
 }
 
@@ -250,7 +311,8 @@ survey_node(Node *node, Survey *survey)
 
 	survey->queries = lcons(node, survey->queries);
 	survey_level(survey, (Query *) node);
-	query_tree_walker((Query *) node, survey_node, survey, QTW_IGNORE_JOINALIASES);
+	query_tree_walker((Query *) node, survey_node, survey,
+					  QTW_IGNORE_JOINALIASES);
 	survey->queries = list_delete_first(survey->queries);
 	return false;
 }
@@ -267,17 +329,21 @@ leaf_obstacle(const Reading *reading, Oid leaf, UserMapping **mapping)
 		return psprintf("it reads the local table \"%s\"", get_rel_name(leaf));
 	server = GetForeignServer(GetForeignTable(leaf)->serverid);
 	if (!is_postgres_fdw(server))
-		return psprintf("server \"%s\" does not use postgres_fdw", server->servername);
+		return psprintf("server \"%s\" does not use postgres_fdw",
+						server->servername);
 
-	own = GetUserMapping(OidIsValid(user) ? user : GetUserId(), server->serverid);
+	own =
+		GetUserMapping(OidIsValid(user) ? user : GetUserId(), server->serverid);
 	if (*mapping == NULL)
 		*mapping = own;
 	if (own->serverid != (*mapping)->serverid)
 		return "it reads from several servers";
-	return own->userid != (*mapping)->userid ? "it reads as several roles" : NULL;
+	return own->userid != (*mapping)->userid ? "it reads as several roles"
+											 : NULL;
 }
 
-/* Without foreign tables to read, there is neither a mapping nor an obstacle. */
+/* Without foreign tables to read, there is neither a mapping nor an obstacle.
+ */
 static const char *
 find_mapping(List *readings, UserMapping **mapping)
 {
@@ -291,10 +357,12 @@ find_mapping(List *readings, UserMapping **mapping)
 		Reading *reading = lfirst(lc);
 
 		if (reading->leaves == NIL && obstacle == NULL)
-			obstacle = psprintf("no partition of \"%s\" has rows for it", get_rel_name(reading->rte->relid));
+			obstacle = psprintf("no partition of \"%s\" has rows for it",
+								get_rel_name(reading->rte->relid));
 		foreach(leaf, reading->leaves)
 		{
-			foreign |= get_rel_relkind(lfirst_oid(leaf)) == RELKIND_FOREIGN_TABLE;
+			foreign |=
+				get_rel_relkind(lfirst_oid(leaf)) == RELKIND_FOREIGN_TABLE;
 			if (obstacle == NULL)
 				obstacle = leaf_obstacle(reading, lfirst_oid(leaf), mapping);
 		}
@@ -308,10 +376,13 @@ append_column(StringInfo sql, Oid leaf, Form_pg_attribute column)
 	const char *name = NameStr(column->attname);
 	List *options = GetForeignColumnOptions(leaf, get_attnum(leaf, name));
 
-	appendStringInfoString(sql, quote_identifier(option_value(options, "column_name", name)));
+	appendStringInfoString(
+		sql, quote_identifier(option_value(options, "column_name", name)));
 	if (column->atttypid >= FirstGenbkiObjectId)
 		return;
-	appendStringInfo(sql, "::%s", format_type_with_typemod(column->atttypid, column->atttypmod));
+	appendStringInfo(
+		sql, "::%s",
+		format_type_with_typemod(column->atttypid, column->atttypmod));
 	if (column->attcollation == C_COLLATION_OID)
 		appendStringInfoString(sql, " COLLATE \"C\"");
 }
@@ -331,18 +402,22 @@ append_leaf(StringInfo sql, const Reading *reading, Oid leaf)
 		if (column->attisdropped)
 			continue;
 		appendStringInfoString(sql, separator);
-		if (bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber, reading->columns))
+		if (bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber,
+						  reading->columns))
 			append_column(sql, leaf, column);
 		else
 			appendStringInfoString(sql, "NULL");
-		appendStringInfo(sql, " AS %s", quote_identifier(NameStr(column->attname)));
+		appendStringInfo(sql, " AS %s",
+						 quote_identifier(NameStr(column->attname)));
 		separator = ", ";
 	}
 	relation_close(table, NoLock);
-	appendStringInfo(
-		sql, " FROM %s.%s",
-		quote_identifier(option_value(options, "schema_name", get_namespace_name(get_rel_namespace(leaf)))),
-		quote_identifier(option_value(options, "table_name", get_rel_name(leaf))));
+	appendStringInfo(sql, " FROM %s.%s",
+					 quote_identifier(option_value(
+						 options, "schema_name",
+						 get_namespace_name(get_rel_namespace(leaf)))),
+					 quote_identifier(option_value(options, "table_name",
+												   get_rel_name(leaf))));
 }
 
 /* Write the WITH query for a reading, and make its entry refer to that. */
@@ -411,7 +486,8 @@ ship_share(Share *share, Query *statement)
 		return;
 
 	server = GetForeignServer(mapping->serverid);
-	statement->jointree->quals = shippable_filters(statement->jointree->quals, server);
+	statement->jointree->quals =
+		shippable_filters(statement->jointree->quals, server);
 	share->why_local = query_obstacle(statement, server);
 	if (share->why_local == NULL)
 		share->why_local = server_obstacle(server);

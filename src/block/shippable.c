@@ -58,7 +58,8 @@ is_postgres_fdw(const ForeignServer *server)
 {
 	Oid handler = GetForeignDataWrapper(server->fdwid)->fdwhandler;
 
-	return OidIsValid(handler) && strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
+	return OidIsValid(handler) &&
+		   strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
 }
 
 /* A transaction keeps the lock that it takes to write or truncate a table. */
@@ -68,14 +69,16 @@ may_have_written(Oid relid)
 	LOCKTAG tag;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return LockHeldByMe(&tag, RowExclusiveLock) || LockHeldByMe(&tag, AccessExclusiveLock);
+	return LockHeldByMe(&tag, RowExclusiveLock) ||
+		   LockHeldByMe(&tag, AccessExclusiveLock);
 }
 
 static bool
 may_have_written_to(const ForeignServer *server)
 {
 	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	SysScanDesc scan =
+		systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
 	HeapTuple tuple;
 	bool written = false;
 
@@ -83,21 +86,24 @@ may_have_written_to(const ForeignServer *server)
 	{
 		Form_pg_foreign_table table = (Form_pg_foreign_table) GETSTRUCT(tuple);
 
-		written = table->ftserver == server->serverid && may_have_written(table->ftrelid);
+		written = table->ftserver == server->serverid &&
+				  may_have_written(table->ftrelid);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return written;
 }
 
-/* Why a connection of our own would not see what postgres_fdw's does, or NULL. */
+/* Why a connection of our own would not see what postgres_fdw's does, or NULL.
+ */
 const char *
 server_obstacle(const ForeignServer *server)
 {
 	if (IsolationUsesXactSnapshot())
 		return "the isolation level needs the remote snapshot of postgres_fdw";
 	if (may_have_written_to(server))
-		return psprintf("the transaction writes to server \"%s\"", server->servername);
+		return psprintf("the transaction writes to server \"%s\"",
+						server->servername);
 	if (extra_float_digits <= 0)
 		return "extra_float_digits would round the results";
 	return NULL;
@@ -106,8 +112,9 @@ server_obstacle(const ForeignServer *server)
 static bool
 found(Inspection *inspection, const char *what, const char *name)
 {
-	inspection->obstacle = name ? psprintf("%s %s is not safe to ship", what, name)
-								: psprintf("%s is not safe to ship", what);
+	inspection->obstacle =
+		name ? psprintf("%s %s is not safe to ship", what, name)
+			 : psprintf("%s is not safe to ship", what);
 	return true;
 }
 
@@ -116,25 +123,31 @@ exists_there(const Inspection *inspection, Oid catalog, Oid object)
 {
 	return object < FirstGenbkiObjectId ||
 		   (inspection->extensions != NIL &&
-			list_member_oid(inspection->extensions, getExtensionOfObject(catalog, object)));
+			list_member_oid(inspection->extensions,
+							getExtensionOfObject(catalog, object)));
 }
 
-/* Casts, comparisons, arithmetic and fields of dates and times; not their I/O. */
+/* Casts, comparisons, arithmetic and fields of dates and times; not their I/O.
+ */
 static bool
 varies_only_with_time_zone(Oid function)
 {
 	char *name = get_func_name(function);
 
-	return function < FirstGenbkiObjectId && !pg_str_endswith(name, "_in") && !pg_str_endswith(name, "_out") &&
+	return function < FirstGenbkiObjectId && !pg_str_endswith(name, "_in") &&
+		   !pg_str_endswith(name, "_out") &&
 		   (strncmp(name, "date", strlen("date")) == 0 ||
-			strncmp(name, "timestamp", strlen("timestamp")) == 0 || strcmp(name, "extract") == 0);
+			strncmp(name, "timestamp", strlen("timestamp")) == 0 ||
+			strcmp(name, "extract") == 0);
 }
 
 static bool
 function_stays(Oid function, void *arg)
 {
-	if (exists_there(arg, ProcedureRelationId, function) && function != F_INTERVAL_OUT &&
-		(func_volatile(function) == PROVOLATILE_IMMUTABLE || varies_only_with_time_zone(function)))
+	if (exists_there(arg, ProcedureRelationId, function) &&
+		function != F_INTERVAL_OUT &&
+		(func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+		 varies_only_with_time_zone(function)))
 		return false;
 	return found(arg, "function", get_func_name(function));
 }
@@ -154,7 +167,8 @@ type_stays(Inspection *inspection, Oid type)
 
 	return (!exists_there(inspection, TypeRelationId, type) ||
 			(type < FirstGenbkiObjectId &&
-			 (strncmp(name, "reg", strlen("reg")) == 0 || strncmp(name, "money", strlen("money")) == 0))) &&
+			 (strncmp(name, "reg", strlen("reg")) == 0 ||
+			  strncmp(name, "money", strlen("money")) == 0))) &&
 		   found(inspection, "type", name);
 }
 
@@ -162,7 +176,8 @@ static bool
 collation_stays(Inspection *inspection, Oid collation)
 {
 	return OidIsValid(collation) && collation != DEFAULT_COLLATION_OID &&
-		   (collation != C_COLLATION_OID || inspection->only_default_collation) &&
+		   (collation != C_COLLATION_OID ||
+			inspection->only_default_collation) &&
 		   found(inspection, "collation", get_collation_name(collation));
 }
 
@@ -191,7 +206,8 @@ entry_stays(Inspection *inspection, const RangeTblEntry *rte)
 static bool
 is_passed_on(const TargetEntry *output)
 {
-	return IsA(output->expr, Var) && ((Var *) output->expr)->varattno > 0 && output->ressortgroupref == 0;
+	return IsA(output->expr, Var) && ((Var *) output->expr)->varattno > 0 &&
+		   output->ressortgroupref == 0;
 }
 
 static bool
@@ -203,32 +219,42 @@ node_stays(Node *node, Inspection *inspection)
 	switch (nodeTag(node))
 	{
 		case T_Query:
-			if (((Query *) node)->rowMarks != NIL || ((Query *) node)->commandType != CMD_SELECT)
-				return found(inspection, "a query that locks or changes rows", NULL);
+			if (((Query *) node)->rowMarks != NIL ||
+				((Query *) node)->commandType != CMD_SELECT)
+				return found(inspection, "a query that locks or changes rows",
+							 NULL);
 			return query_tree_walker((Query *) node, node_stays, inspection,
-									 QTW_EXAMINE_RTES_BEFORE | QTW_EXAMINE_SORTGROUP | QTW_IGNORE_JOINALIASES);
+									 QTW_EXAMINE_RTES_BEFORE |
+										 QTW_EXAMINE_SORTGROUP |
+										 QTW_IGNORE_JOINALIASES);
 		case T_RangeTblEntry:
 			return entry_stays(inspection, (RangeTblEntry *) node);
 		case T_SortGroupClause:
-			return operator_stays(inspection, ((SortGroupClause *) node)->sortop);
+			return operator_stays(inspection,
+								  ((SortGroupClause *) node)->sortop);
 		case T_TargetEntry:
 			if (is_passed_on((TargetEntry *) node))
 				return false;
 			break;
 		case T_Var:
 			if (((Var *) node)->varattno <= 0)
-				return found(inspection, "a system column or a whole row", NULL);
+				return found(inspection, "a system column or a whole row",
+							 NULL);
 			return value_stays(inspection, node);
 		case T_Param:
-			return ((Param *) node)->paramkind != PARAM_SUBLINK && found(inspection, "a parameter", NULL);
+			return ((Param *) node)->paramkind != PARAM_SUBLINK &&
+				   found(inspection, "a parameter", NULL);
 		case T_OpExpr:
 		case T_DistinctExpr:
 		case T_NullIfExpr:
-			if (operator_stays(inspection, ((OpExpr *) node)->opno) || value_stays(inspection, node))
+			if (operator_stays(inspection, ((OpExpr *) node)->opno) ||
+				value_stays(inspection, node))
 				return true;
 			break;
 		case T_ScalarArrayOpExpr:
-			if (operator_stays(inspection, ((ScalarArrayOpExpr *) node)->opno) || value_stays(inspection, node))
+			if (operator_stays(inspection,
+							   ((ScalarArrayOpExpr *) node)->opno) ||
+				value_stays(inspection, node))
 				return true;
 			break;
 		case T_List:
@@ -244,7 +270,8 @@ node_stays(Node *node, Inspection *inspection)
 		case T_CoerceToDomain:
 		case T_XmlExpr:
 		case T_TableFunc:
-			return found(inspection, "a cast to a domain or an XML expression", NULL);
+			return found(inspection, "a cast to a domain or an XML expression",
+						 NULL);
 		case T_SQLValueFunction:
 			return found(inspection, "the current time or user", NULL);
 		default:
@@ -261,13 +288,15 @@ inspection_for(const ForeignServer *server)
 	List *names;
 	ListCell *lc;
 
-	(void) SplitIdentifierString(pstrdup(option_value(server->options, "extensions", "")), ',', &names);
+	(void) SplitIdentifierString(
+		pstrdup(option_value(server->options, "extensions", "")), ',', &names);
 	foreach(lc, names)
 	{
 		Oid extension = get_extension_oid(lfirst(lc), true);
 
 		if (OidIsValid(extension))
-			inspection.extensions = lappend_oid(inspection.extensions, extension);
+			inspection.extensions =
+				lappend_oid(inspection.extensions, extension);
 	}
 	return inspection;
 }
@@ -283,8 +312,9 @@ query_obstacle(Query *query, const ForeignServer *server)
 }
 
 /*
- * Those of the outer filters that the server can apply.  The planner has removed
- * their COLLATE clauses, so their text is right only for the default collation.
+ * Those of the outer filters that the server can apply.  The planner has
+ * removed their COLLATE clauses, so their text is right only for the default
+ * collation.
  */
 Node *
 shippable_filters(Node *filters, const ForeignServer *server)

@@ -24,7 +24,8 @@
 #include "planner/in_package.h"
 #include "planner/selection.h"
 
-/* Unlike catalog_function(), this works where the extension is not installed. */
+/* Unlike catalog_function(), this works where the extension is not installed.
+ */
 bool
 is_partexec_function(Oid function, const char *name)
 {
@@ -45,10 +46,12 @@ refuse_nested_block(void)
 void
 refuse_untied_block(void)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("the query of the block does not depend on its package"),
-			errdetail("Every package would return the same rows."),
-			errhint("Read the source, or use partexec.in_package() or partexec.partition_id()."));
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("the query of the block does not depend on its package"),
+		errdetail("Every package would return the same rows."),
+		errhint(
+			"Read the source, or use partexec.in_package() or partexec.partition_id()."));
 }
 
 Query *
@@ -74,10 +77,12 @@ cast_to_column(ParseState *parser, Node *value, Form_pg_attribute column)
 		COERCION_ASSIGNMENT, COERCE_EXPLICIT_CAST, -1);
 
 	if (cast == NULL)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("column \"%s\" of the block is declared as %s, but its query returns %s",
-					   NameStr(column->attname), format_type_be(column->atttypid),
-					   format_type_be(exprType(value))));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"column \"%s\" of the block is declared as %s, but its query returns %s",
+				NameStr(column->attname), format_type_be(column->atttypid),
+				format_type_be(exprType(value))));
 	assign_expr_collations(parser, cast);
 	return (Expr *) cast;
 }
@@ -89,7 +94,8 @@ select_from_query(Query *query, TupleDesc columns)
 	ParseState *parser = make_parsestate(NULL);
 	RangeTblEntry *rte =
 		addRangeTableEntryForSubquery(parser, query, makeAlias("block", NIL),
-									  false, true)->p_rte;
+									  false, true)
+			->p_rte;
 	List *values;
 	List *targets = NIL;
 	int used = 0;
@@ -99,19 +105,22 @@ select_from_query(Query *query, TupleDesc columns)
 	for (int i = 0; i < columns->natts; i++)
 		declared += !TupleDescAttr(columns, i)->attisdropped;
 	if (declared != list_length(values))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("the block declares %d columns, but its query returns %d",
-					   declared, list_length(values)));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("the block declares %d columns, but its query returns %d",
+				   declared, list_length(values)));
 
 	for (int i = 0; i < columns->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(columns, i);
-		Expr *value = column->attisdropped
-						  ? (Expr *) makeNullConst(INT4OID, -1, InvalidOid)
-						  : cast_to_column(parser, list_nth(values, used++), column);
+		Expr *value =
+			column->attisdropped
+				? (Expr *) makeNullConst(INT4OID, -1, InvalidOid)
+				: cast_to_column(parser, list_nth(values, used++), column);
 
-		targets = lappend(targets, makeTargetEntry(value, (AttrNumber) (i + 1),
-												   psprintf("c%d", i + 1), false));
+		targets =
+			lappend(targets, makeTargetEntry(value, (AttrNumber) (i + 1),
+											 psprintf("c%d", i + 1), false));
 	}
 	return select_from_entry(rte, targets);
 }
@@ -138,10 +147,9 @@ constant_like(Node *node, Datum value, bool isnull)
 	bool by_value;
 
 	get_typlenbyval(exprType(node), &length, &by_value);
-	return (Node *) makeConst(exprType(node), exprTypmod(node),
-							  exprCollation(node), length,
-							  isnull ? value : datumCopy(value, by_value, length),
-							  isnull, by_value);
+	return (Node *) makeConst(
+		exprType(node), exprTypmod(node), exprCollation(node), length,
+		isnull ? value : datumCopy(value, by_value, length), isnull, by_value);
 }
 
 /*
@@ -159,18 +167,23 @@ package_constants(Node *node, ParamListInfo parameters)
 	if (IsA(node, Query))
 		return (Node *) query_tree_mutator((Query *) node, package_constants,
 										   parameters, 0);
-	if (IsA(node, FuncExpr) && is_partexec_function(call->funcid, "partition_id"))
-		return constant_like(node, Int32GetDatum(current_package->package->id), false);
-	if (IsA(node, FuncExpr) && is_partexec_function(call->funcid, "package_value") &&
+	if (IsA(node, FuncExpr) &&
+		is_partexec_function(call->funcid, "partition_id"))
+		return constant_like(node, Int32GetDatum(current_package->package->id),
+							 false);
+	if (IsA(node, FuncExpr) &&
+		is_partexec_function(call->funcid, "package_value") &&
 		IsA(linitial(call->args), Const))
-		return (Node *) evaluate_expr((Expr *) node, exprType(node), -1, exprCollation(node));
+		return (Node *) evaluate_expr((Expr *) node, exprType(node), -1,
+									  exprCollation(node));
 	if (IsA(node, Param) && parameter->paramkind == PARAM_EXTERN &&
 		parameters != NULL && parameters->paramFetch == NULL &&
 		parameter->paramid <= parameters->numParams)
 	{
 		ParamExternData *given = &parameters->params[parameter->paramid - 1];
 
-		if (given->ptype == parameter->paramtype && (given->pflags & PARAM_FLAG_CONST))
+		if (given->ptype == parameter->paramtype &&
+			(given->pflags & PARAM_FLAG_CONST))
 			return constant_like(node, given->value, given->isnull);
 	}
 	return expression_tree_mutator(node, package_constants, parameters);

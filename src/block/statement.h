@@ -6,6 +6,7 @@
 #define PARTEXEC_STATEMENT_H
 
 #include "access/tupdesc.h"
+#include "nodes/params.h"
 #include "planner/current.h"
 
 /* What a query holds that limits how it can be run. */

@@ -35,9 +35,9 @@ enum TeamKey
 
 typedef struct Assignment
 {
-	int position;  /* in the list of shares */
-	int64 weight;  /* the heaviest are claimed first */
-	Size package;  /* where its encoding begins in KEY_PACKAGES */
+	int position; /* in the list of shares */
+	int64 weight; /* the heaviest are claimed first */
+	Size package; /* where its encoding begins in KEY_PACKAGES */
 	Outcome outcome;
 } Assignment;
 
@@ -113,9 +113,10 @@ board_create(const Job *job, List *shares, StringInfo packages)
 	{
 		Package *package = ((Share *) lfirst(lc))->package;
 
-		board->assignments[board->count++] =
-			(Assignment){foreach_current_index(lc), package->rows, packages->len};
-		appendStringInfoString(packages, package_encode(job->partitioning, package));
+		board->assignments[board->count++] = (Assignment){
+			foreach_current_index(lc), package->rows, packages->len};
+		appendStringInfoString(packages,
+							   package_encode(job->partitioning, package));
 		appendStringInfoChar(packages, '\0');
 	}
 	qsort(board->assignments, board->count, sizeof(Assignment), heaviest_first);
@@ -147,8 +148,10 @@ create_context(Team *team, const Job *job, int workers)
 	StringInfo packages = makeStringInfo();
 	Board *board = board_create(job, team->shares, packages);
 	char *statement = nodeToString(list_make2(
-		job->statement, job->partitioning->name ? makeString(job->partitioning->name) : NULL));
-	Pointer partitioning = DatumGetPointer(partitioning_to_datum(job->partitioning));
+		job->statement,
+		job->partitioning->name ? makeString(job->partitioning->name) : NULL));
+	Pointer partitioning =
+		DatumGetPointer(partitioning_to_datum(job->partitioning));
 	Chunk chunks[] = {
 		{KEY_BOARD, board, board_size(list_length(team->shares))},
 		{KEY_QUEUES, NULL, mul_size(QUEUE_SIZE, workers)},
@@ -159,7 +162,8 @@ create_context(Team *team, const Job *job, int workers)
 	};
 
 	EnterParallelMode();
-	team->context = CreateParallelContext("$libdir/partexec", "partexec_block_worker", workers);
+	team->context = CreateParallelContext("$libdir/partexec",
+										  "partexec_block_worker", workers);
 	PushActiveSnapshot(job->snapshot);
 	share_chunks(team->context, chunks, lengthof(chunks));
 	PopActiveSnapshot();
@@ -171,7 +175,8 @@ create_context(Team *team, const Job *job, int workers)
 static shm_mq *
 queue_of(shm_toc *toc, int worker)
 {
-	return (shm_mq *) ((char *) shm_toc_lookup(toc, KEY_QUEUES, false) + worker * QUEUE_SIZE);
+	return (shm_mq *) ((char *) shm_toc_lookup(toc, KEY_QUEUES, false) +
+					   worker * QUEUE_SIZE);
 }
 
 /* Enters parallel mode until team_end().  NULL if no worker is to be had. */
@@ -187,7 +192,8 @@ team_launch(const Job *job, List *shares, int workers, int *launched)
 
 	team->queues = palloc(workers * sizeof(shm_mq_handle *));
 	for (int i = 0; i < context->nworkers; i++)
-		shm_mq_set_receiver(shm_mq_create(queue_of(context->toc, i), QUEUE_SIZE), MyProc);
+		shm_mq_set_receiver(
+			shm_mq_create(queue_of(context->toc, i), QUEUE_SIZE), MyProc);
 	LaunchParallelWorkers(context);
 
 	*launched = team->nqueues = context->nworkers_launched;
@@ -229,7 +235,8 @@ team_next(Team *team)
 		team->turn++;
 		if (++empty >= team->nqueues)
 		{
-			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, WAIT_EVENT_EXECUTE_GATHER);
+			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0,
+							 WAIT_EVENT_EXECUTE_GATHER);
 			ResetLatch(MyLatch);
 			empty = 0;
 		}
@@ -251,8 +258,8 @@ team_end(Team *team)
 	WaitForParallelWorkersToFinish(team->context);
 
 	for (uint32 i = 0; i < board->count; i++)
-		((Share *) list_nth(team->shares, board->assignments[i].position))->outcome =
-			board->assignments[i].outcome;
+		((Share *) list_nth(team->shares, board->assignments[i].position))
+			->outcome = board->assignments[i].outcome;
 	DestroyParallelContext(team->context);
 	ExitParallelMode();
 }
@@ -266,8 +273,10 @@ restore_job(shm_toc *toc, Board *board)
 	job->text = pstrdup(shm_toc_lookup(toc, KEY_TEXT, false));
 	job->statement = linitial(statement);
 	AcquireRewriteLocks(job->statement, true, false);
-	job->partitioning = partitioning_from_datum(PointerGetDatum(shm_toc_lookup(toc, KEY_PARTITIONING, false)));
-	job->partitioning->name = lsecond(statement) ? strVal(lsecond(statement)) : NULL;
+	job->partitioning = partitioning_from_datum(
+		PointerGetDatum(shm_toc_lookup(toc, KEY_PARTITIONING, false)));
+	job->partitioning->name =
+		lsecond(statement) ? strVal(lsecond(statement)) : NULL;
 	partitioning_open(job->partitioning);
 
 	job->snapshot = GetActiveSnapshot();
@@ -301,14 +310,16 @@ partexec_block_worker(dsm_segment *segment, shm_toc *toc)
 	debug_query_string = job->text;
 	pgstat_report_activity(STATE_RUNNING, job->text);
 	shm_mq_set_sender(queue, MyProc);
-	receiver = CreateTupleQueueDestReceiver(shm_mq_attach(queue, segment, NULL));
+	receiver =
+		CreateTupleQueueDestReceiver(shm_mq_attach(queue, segment, NULL));
 	receiver->rShutdown = stay_attached;
 
 	while ((claimed = pg_atomic_fetch_add_u32(&board->next, 1)) < board->count)
 	{
 		Assignment *assignment = &board->assignments[claimed];
 		LocalShare *share = local_begin(
-			job, package_decode(job->partitioning, packages + assignment->package),
+			job,
+			package_decode(job->partitioning, packages + assignment->package),
 			assignment->position, &assignment->outcome, false);
 
 		local_send_all(share, receiver);
