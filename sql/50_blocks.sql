@@ -38,3 +38,10 @@ CREATE FUNCTION partexec.remote_rows(internal, query text)
 	LANGUAGE C STRICT;
 COMMENT ON FUNCTION partexec.remote_rows IS
 	'internal: the rows of a package''s query, computed on a foreign server';
+
+CREATE FUNCTION partexec.in_hash_partition(oid, integer, integer, VARIADIC "any")
+	RETURNS boolean
+	AS 'MODULE_PATHNAME', 'partexec_in_hash_partition'
+	LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION partexec.in_hash_partition IS
+	'internal: satisfies_hash_partition(), which postgres_fdw does not ship';

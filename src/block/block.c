@@ -11,6 +11,7 @@
 #include "block/block.h"
 #include "block/scan.h"
 #include "block/statement.h"
+#include "planner/partition_bounds.h"
 
 static planner_hook_type next_planner = NULL;
 static set_rel_pathlist_hook_type previous_pathlist = NULL;
@@ -29,6 +30,7 @@ plan_with(bool alone, Query *parse, const char *text, int options,
 	bool outer = block_is_alone;
 	PlannedStmt *plan;
 
+	keep_hash_bounds_local(parse);
 	block_is_alone = alone;
 	PG_TRY();
 	{

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
 #include "executor/executor.h"
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
@@ -104,54 +105,64 @@ blank_untyped_columns(Query *query)
 }
 
 static Query *
-feed_query(Query *query, ParamListInfo parameters)
+feed_query(Query *query)
 {
-	Query *fixed;
+	Query *typed = copyObject(query);
 	Share share;
-	bool foreign;
 
 	if (ExecCleanTargetListLength(query->targetList) == 0 ||
 		!reads_relation(query, current_package->partitioning->source))
 		return query;
-	(void) relation_hazard(query, &foreign);
-	if (!foreign)
-		return query;
 
-	fixed = (Query *) package_constants((Node *) copyObject(query), parameters);
-	blank_untyped_columns(fixed);
-	share = ship_query(fixed);
+	blank_untyped_columns(typed);
+	share = ship_query(typed);
 	if (share.why_local != NULL)
 		trace_decision("package \"%s\" is not shipped: %s", share.package->name,
 					   share.why_local);
-	if (share.mapping == NULL)
-		return query;
+	return share.mapping ? call_remote_rows(typed) : query;
+}
 
-	/* The plan holds this package's values, so the next needs its own. */
-	current_package->consulted |= asks_for_package(query);
-	current_package->in_plans = true;
-	current_package->shape = 0;
-	return call_remote_rows(fixed);
+/* The entry that is all of an INSERT's input, if that is a query by itself. */
+static RangeTblEntry *
+inserted_query(Query *statement)
+{
+	List *from = statement->jointree->fromlist;
+	RangeTblEntry *rte;
+
+	if (statement->commandType != CMD_INSERT || statement->cteList != NIL ||
+		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return NULL;
+	rte =
+		rt_fetch(linitial_node(RangeTblRef, from)->rtindex, statement->rtable);
+	return rte->rtekind == RTE_SUBQUERY && !rte->lateral ? rte : NULL;
 }
 
 /* For a statement of a package, with its selection in. */
 Query *
 feed_from_server(Query *statement, ParamListInfo parameters)
 {
-	List *from = statement->jointree ? statement->jointree->fromlist : NIL;
-	RangeTblEntry *rte;
+	RangeTblEntry *input;
+	bool foreign = false;
 
-	if (current_package->partitioning->ncuts == 0)
+	if (current_package->partitioning->ncuts > 0 &&
+		OidIsValid(get_extension_oid("postgres_fdw", true)))
+		(void) relation_hazard(statement, &foreign);
+	if (!foreign)
 		return statement;
+
+	/*
+	 * Not even postgres_fdw could ship a generic selection.  So the plan gets
+	 * this package's values, and the next package needs one of its own.
+	 */
+	current_package->consulted |= asks_for_package(statement);
+	current_package->in_plans = true;
+	current_package->shape = 0;
+	statement = (Query *) package_constants((Node *) statement, parameters);
+
 	if (statement->commandType == CMD_SELECT)
-		return feed_query(statement, parameters);
-	if (statement->commandType != CMD_INSERT || statement->cteList != NIL ||
-		list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
-		return statement;
-
-	rte =
-		rt_fetch(linitial_node(RangeTblRef, from)->rtindex, statement->rtable);
-	if (rte->rtekind == RTE_SUBQUERY && !rte->lateral)
-		rte->subquery = feed_query(rte->subquery, parameters);
+		return feed_query(statement);
+	if ((input = inserted_query(statement)) != NULL)
+		input->subquery = feed_query(input->subquery);
 	return statement;
 }
 

@@ -75,6 +75,8 @@ column_origin(Query **query, AttrNumber column, const SourceUse *use,
 			(*query)->setOperations != NULL)
 			return NULL;
 		var = (Var *) flatten_join_alias_vars(*query, (Node *) output->expr);
+		if (IsA(var, RelabelType) && IsA(((RelabelType *) var)->arg, Var))
+			var = (Var *) ((RelabelType *) var)->arg;
 		if (!IsA(var, Var) || var->varlevelsup != 0 ||
 			(*query == use->query && var->varno == use->rti) ||
 			rt_fetch(var->varno, (*query)->rtable)->rtekind != RTE_SUBQUERY)
@@ -104,7 +106,8 @@ find_columns(Pruner *pruner, Query *statement)
 		Node *origin = column_origin(&level, column->resno, use, &nullable);
 		Var *var = (Var *) origin;
 
-		if (origin != NULL && IsA(origin, FuncExpr) && !nullable &&
+		if (is_funcclause(origin) && !nullable &&
+			exprType((Node *) column->expr) == INT4OID &&
 			is_partexec_function(((FuncExpr *) origin)->funcid, "partition_id"))
 			pruner->numbers = bms_add_member(pruner->numbers, column->resno);
 

@@ -443,6 +443,22 @@ append_reading(StringInfo sql, const Reading *reading, const char *name)
 	rte->alias = rte->eref;
 }
 
+/* In SQL such a cast would truncate.  The column's input function refuses. */
+static void
+drop_length_casts(Query *statement)
+{
+	ListCell *lc;
+
+	foreach(lc, statement->targetList)
+	{
+		TargetEntry *column = lfirst(lc);
+
+		if (is_funcclause(column->expr) &&
+			exprIsLengthCoercion((Node *) column->expr, NULL))
+			column->expr = linitial(((FuncExpr *) column->expr)->args);
+	}
+}
+
 static char *
 remote_sql(Query *statement, const Survey *survey)
 {
@@ -494,6 +510,7 @@ ship_share(Share *share, Query *statement)
 	if (share->why_local != NULL)
 		return;
 
+	drop_length_casts(statement);
 	share->mapping = mapping;
 	share->remote_sql = remote_sql(statement, &survey);
 }

@@ -186,6 +186,7 @@ team_launch(const Job *job, List *shares, int workers, int *launched)
 	Team *team = palloc0(sizeof(Team));
 	ParallelContext *context;
 
+	workers = Min(workers, max_parallel_workers);
 	team->shares = shares;
 	create_context(team, job, workers);
 	context = team->context;

@@ -1,7 +1,6 @@
 /*
  * routing.c
- *	  Reading a package's rows from a spool, where finding them would cost a
- *scan.
+ *	  Reading a package's rows from a spool, instead of scanning for them.
  *
  * Any scan of the source whose conditions imply the package's may be served
  * from the spool; the conditions are all applied again.  The same test serves a
@@ -20,15 +19,13 @@
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
-#include "rewrite/rewriteManip.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/partcache.h"
 #include "utils/rls.h"
 
 #include "compat.h"
 #include "planner/current.h"
 #include "planner/independence.h"
+#include "planner/partition_bounds.h"
 #include "planner/routing.h"
 
 /*
@@ -221,52 +218,6 @@ routing_pays(const Routing *probe, const Partitioning *partitioning,
 	return true;
 }
 
-/* Two calls of satisfies_hash_partition() that no row meets together. */
-static bool
-hash_bounds_exclude(Node *a, Node *b)
-{
-	List *left = is_funcclause(a) &&
-						 ((FuncExpr *) a)->funcid == F_SATISFIES_HASH_PARTITION
-					 ? ((FuncExpr *) a)->args
-					 : NIL;
-	List *right = is_funcclause(b) &&
-						  ((FuncExpr *) b)->funcid == F_SATISFIES_HASH_PARTITION
-					  ? ((FuncExpr *) b)->args
-					  : NIL;
-
-	/* The arguments are the parent, the modulus, the remainder and the keys. */
-	return left != NIL && right != NIL &&
-		   equal(linitial(left), linitial(right)) &&
-		   equal(lsecond(left), lsecond(right)) && IsA(lthird(left), Const) &&
-		   !equal(lthird(left), lthird(right)) &&
-		   equal(list_copy_tail(left, 3), list_copy_tail(right, 3));
-}
-
-/* The planner prunes by the bounds of ranges and lists, but not by those of
- * hashes. */
-static void
-prune_hash_partition(RelOptInfo *rel, RangeTblEntry *rte)
-{
-	List *bounds;
-	ListCell *condition;
-	ListCell *bound;
-
-	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL ||
-		rte->rtekind != RTE_RELATION || rte->inh)
-		return;
-
-	bounds = make_ands_implicit(get_partition_qual_relid(rte->relid));
-	ChangeVarNodes((Node *) bounds, 1, (int) rel->relid, 0);
-	foreach(condition, extract_actual_clauses(rel->baserestrictinfo, false))
-	{
-		foreach(bound, bounds)
-		{
-			if (hash_bounds_exclude(lfirst(condition), lfirst(bound)))
-				mark_dummy_rel(rel);
-		}
-	}
-}
-
 static void
 routing_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
 				 RangeTblEntry *rte)
@@ -279,6 +230,7 @@ routing_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
 	prune_hash_partition(rel, rte);
 	if (offered != NULL)
 		consider_routing(root, rel, rte);
+	skip_own_bounds(rel, rte);
 }
 
 void

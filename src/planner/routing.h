@@ -1,7 +1,6 @@
 /*
  * routing.h
- *	  Reading a package's rows from a spool, where finding them would cost a
- *scan.
+ *	  Reading a package's rows from a spool, instead of scanning for them.
  */
 #ifndef PARTEXEC_ROUTING_H
 #define PARTEXEC_ROUTING_H

@@ -38,6 +38,17 @@ FROM unnest(ARRAY[
 	$$subdivide('companies', partexec.by_hash('postings', 'account', 2))$$]) method,
 	generate_series(1, 2) workers;
 
+-- Hash partitions, two levels deep.
+CREATE TABLE hashed (LIKE postings) PARTITION BY HASH (account);
+CREATE TABLE hashed0 PARTITION OF hashed FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE hashed1 PARTITION OF hashed FOR VALUES WITH (MODULUS 2, REMAINDER 1) PARTITION BY HASH (id);
+CREATE TABLE hashed10 PARTITION OF hashed1 FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE hashed11 PARTITION OF hashed1 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+INSERT INTO hashed TABLE postings;
+SELECT same_rows('SELECT tableoid, count(*) FROM hashed GROUP BY 1', $$
+	SELECT * FROM partexec.query('SELECT min(tableoid), count(*) FROM hashed',
+		partexec.by_partition('hashed')) AS b(leaf oid, n bigint)$$);
+
 -- in_package() says where the selection belongs.
 SELECT sum(n) FROM partexec.query($$
 	SELECT count(*) FROM postings a JOIN postings b USING (id)

@@ -105,7 +105,7 @@ sql(q{
 	INSERT INTO ledger
 	SELECT n, n % 50, timestamptz '2024-01-01 00:00+00' + n * interval '1 hour',
 		n % 97, nullif(E'it''s\\\\' || n % 7, E'it''s\\\\0')
-	FROM generate_series(1, 4000) n;
+	FROM generate_series(1, 1000) n;
 	INSERT INTO accounts SELECT n, 'kind ' || n % 3 FROM generate_series(0, 40) n;
 	INSERT INTO regions SELECT n % 30, n FROM generate_series(1, 300) n});
 
@@ -120,12 +120,12 @@ my $sums = 'SELECT account, sum(amount) AS total FROM ledger GROUP BY account';
 # What is shipped.
 check_block('top three', $top_three, qr/$shipped\n\s*Rows Transferred: 150\n/);
 check_block('pruning', $top_three, qr/Pruned: 1\n.*Rows Transferred: 3\n/s, where => 'account = 7');
-check_block('outer filters', $sums, $shipped, where => 'total > 3800 AND total::text::money > 0::money');
+check_block('outer filters', $sums, $shipped, where => 'total > 950 AND total::text::money > 0::money');
 check_block('several steps', q{
 	WITH shard_1 AS MATERIALIZED (
 		SELECT account, "Note's", sum(amount), sum(id) AS ids FROM ledger
 		WHERE "Note's" IS DISTINCT FROM E'it''s\\\\1' GROUP BY 1, 2)
-	SELECT DISTINCT ON (account) account, "Note's", g, CASE WHEN sum > 500 THEN ids END
+	SELECT DISTINCT ON (account) account, "Note's", g, CASE WHEN sum > 150 THEN ids END
 	FROM shard_1, generate_series(1, 2) g ORDER BY account, sum, ids, g},
 	$shipped, before => 'SET standard_conforming_strings = off');
 check_block('tables that are sharded alike', q{
@@ -160,6 +160,10 @@ like(error_of(block_of($sums, "partexec.by_partition('ledger'), max_rows => 100"
 like(error_of(block_of('SELECT id / 0 FROM ledger')),
 	qr/22012: server "shard.": division by zero/, 'a remote error keeps its SQLSTATE');
 
+like(error_of(q{SELECT * FROM partexec.query('SELECT kind FROM accounts',
+		partexec.by_partition('accounts')) AS b(kind varchar(2))}),
+	qr/22001/, 'a value is not cut to fit its column');
+
 # Runs read in the same way.
 for my $case ([ "by_partition('ledger')", 'ledger', $top_three ],
 	[ "by_value('regions', 'region')", 'regions', q{SELECT region, rank() OVER (PARTITION BY region ORDER BY n), 'x' AS x FROM regions} ],
@@ -178,8 +182,20 @@ for my $case ([ "by_partition('ledger')", 'ledger', $top_three ],
 	like(slurp_file($shards[0]->logfile, $logged), qr/WITH shard_1/, 'and the shard computes the rows');
 }
 
+# What a run changes goes through postgres_fdw.
+my $total = sql('SELECT sum(amount) + 2 * count(*) FROM ledger');
+
+sql("CALL partexec.run('UPDATE ledger SET amount = amount + 1', by => partexec.$_)")
+  for "by_partition('ledger'), max_rows => 900", "by_range('ledger', 'id', 125)";
+is(sql('SELECT sum(amount) FROM ledger'), $total, 'runs update each foreign row once');
+
 # A role that is no superuser.
-my $as_clerk = 'SET ROLE clerk; ' . block_of($sums) . ' WHERE account = 7';
+my $as_clerk = qq{
+	SET ROLE clerk;
+	SELECT * FROM partexec.query('$sums', partexec.by_partition('ledger'))
+		AS b(account int, total numeric)
+	WHERE account = 7};
+my $expected = sql("SELECT * FROM ($sums) s WHERE account = 7");
 
 sub set_mappings
 {
@@ -191,7 +207,6 @@ sub set_mappings
 
 sql(q{
 	CREATE ROLE clerk;
-	ALTER VIEW tested OWNER TO clerk;
 	CREATE USER MAPPING FOR clerk SERVER shard0 OPTIONS (user 'clerk');
 	CREATE USER MAPPING FOR clerk SERVER shard1 OPTIONS (user 'clerk')});
 like(error_of($as_clerk), qr/42501/, 'local rights are checked');
@@ -200,7 +215,7 @@ like(error_of($as_clerk), qr/2F003.*in their user mapping/s, 'a password is need
 set_mappings("ADD password 'secret'");
 like(error_of($as_clerk), qr/2F003.*does not ask/s, 'and the server must ask for it');
 set_mappings("ADD password_required 'false'");
-is(sql($as_clerk), sql('SELECT * FROM tested WHERE account = 7'), 'unless that is waived');
+is(sql($as_clerk), $expected, 'unless that is waived');
 set_mappings('DROP password_required');
 for my $shard (@shards)
 {
@@ -208,9 +223,9 @@ for my $shard (@shards)
 	$shard->append_conf('pg_hba.conf', "local all clerk scram-sha-256\nlocal all all trust");
 	$shard->restart;
 }
-is(sql($as_clerk), sql('SELECT * FROM tested WHERE account = 7'), 'with a password it works');
+is(sql($as_clerk), $expected, 'with a password it works');
 sql('ALTER TABLE ledger ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON ledger USING (id = 7)');
-is(sql($as_clerk), '7|7', 'row security applies');
+is(sql($as_clerk), '7|9', 'row security applies');
 
 # Starts a block that waits on both shards at once, then calls the action, and
 # returns the block's error.
