@@ -115,8 +115,9 @@ try_shipping(const Job *job, Share *share)
 }
 
 static void
-place_shares(Block *block, List *packages, bool reads_foreign)
+place_shares(Block *block, List *packages)
 {
+	bool reads_foreign = reads_foreign_table(block->job.statement);
 	List *mappings = NIL;
 	ListCell *lc;
 
@@ -140,6 +141,30 @@ place_shares(Block *block, List *packages, bool reads_foreign)
 		}
 	}
 	block->servers = list_length(mappings);
+}
+
+/*
+ * Why workers cannot read the tables of the local shares, or NULL.  On a
+ * foreign server, they would not share the caller's transaction.
+ */
+static const char *
+table_hazard(const Block *block)
+{
+	Oid source = block->job.partitioning->source;
+	Oid temporary =
+		OidIsValid(source) && get_rel_persistence(source) == RELPERSISTENCE_TEMP
+			? source
+			: temporary_table_read(block->job.statement);
+	ListCell *lc;
+
+	if (OidIsValid(temporary))
+		return psprintf("\"%s\" is a temporary table", get_rel_name(temporary));
+	foreach(lc, block->local_shares)
+	{
+		if (((Share *) lfirst(lc))->why_local != NULL)
+			return "it reads foreign tables";
+	}
+	return NULL;
 }
 
 /* "workers" is zero if the user has not said. */
@@ -194,8 +219,6 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 	Others others = argument_keyword(call, ARGUMENT_OTHERS, "others",
 									 others_names, OTHERS_ERROR);
 	Hazards hazards;
-	const char *table_hazard;
-	bool reads_foreign;
 	List *packages;
 	List *remaining;
 
@@ -207,7 +230,6 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 	partitioning_open(by);
 
 	hazards = check_statement(job);
-	table_hazard = relation_hazard(job->statement, &reads_foreign);
 	job->opaque = hazards.opaque;
 	job->counts_selection = selection_may_exceed(by, job->max_rows);
 
@@ -216,12 +238,10 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 	block->pruned = list_length(packages) - list_length(remaining);
 	statement_add_filters(job->statement, filters);
 
-	place_shares(block, remaining, reads_foreign);
-	if (table_hazard == NULL && by->ncuts > 0 &&
-		get_rel_persistence(by->source) == RELPERSISTENCE_TEMP)
-		table_hazard = "the source is a temporary table";
+	place_shares(block, remaining);
 	choose_degree(block, workers,
-				  hazards.not_in_worker ? hazards.not_in_worker : table_hazard);
+				  hazards.not_in_worker ? hazards.not_in_worker
+										: table_hazard(block));
 	consider_spool(block);
 }
 

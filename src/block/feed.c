@@ -142,12 +142,10 @@ Query *
 feed_from_server(Query *statement, ParamListInfo parameters)
 {
 	RangeTblEntry *input;
-	bool foreign = false;
 
-	if (current_package->partitioning->ncuts > 0 &&
-		OidIsValid(get_extension_oid("postgres_fdw", true)))
-		(void) relation_hazard(statement, &foreign);
-	if (!foreign)
+	if (current_package->partitioning->ncuts == 0 ||
+		!OidIsValid(get_extension_oid("postgres_fdw", true)) ||
+		!reads_foreign_table(statement))
 		return statement;
 
 	/*

@@ -80,29 +80,34 @@ expression_hazards(Node *node)
 	return hazards;
 }
 
-/* Why a worker cannot read the statement's tables, or NULL. */
-const char *
-relation_hazard(Query *statement, bool *foreign)
+static Oid
+find_table(Query *statement, char (*property)(Oid), char value)
 {
-	const char *hazard = NULL;
 	ListCell *lc;
 	ListCell *member;
 
-	*foreign = false;
 	foreach(lc, relations_read(statement))
 	{
 		foreach(member,
 				find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL))
 		{
-			Oid relid = lfirst_oid(member);
-			bool is_foreign = get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE;
-
-			*foreign |= is_foreign;
-			if (hazard == NULL && (is_foreign || get_rel_persistence(relid) ==
-													 RELPERSISTENCE_TEMP))
-				hazard = psprintf("\"%s\" is a %s table", get_rel_name(relid),
-								  is_foreign ? "foreign" : "temporary");
+			if (property(lfirst_oid(member)) == value)
+				return lfirst_oid(member);
 		}
 	}
-	return hazard;
+	return InvalidOid;
+}
+
+/* These two count partitions and children as well. */
+bool
+reads_foreign_table(Query *statement)
+{
+	return OidIsValid(
+		find_table(statement, get_rel_relkind, RELKIND_FOREIGN_TABLE));
+}
+
+Oid
+temporary_table_read(Query *statement)
+{
+	return find_table(statement, get_rel_persistence, RELPERSISTENCE_TEMP);
 }

@@ -84,6 +84,7 @@ share_create(const Job *job, Package *package)
 	share->current.partitioning = job->partitioning;
 	share->current.package = package;
 	share->current.attempt = 1;
+	share->current.in_block = true;
 	return share;
 }
 

@@ -83,6 +83,9 @@ extern void remotes_end(Remotes *remotes);
 extern void ship_share(Share *share, Query *statement);
 extern List *relation_entries(Query *statement);
 
+/* leaves.c */
+extern List *leaves_read(Query *query, Node *item, int rti);
+
 /* shippable.c */
 extern bool is_postgres_fdw(const ForeignServer *server);
 extern const char *server_obstacle(const ForeignServer *server);

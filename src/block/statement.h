@@ -31,7 +31,8 @@ extern void refuse_untied_block(void) pg_attribute_noreturn();
 
 /* hazards.c */
 extern Hazards expression_hazards(Node *node);
-extern const char *relation_hazard(Query *statement, bool *foreign);
+extern bool reads_foreign_table(Query *statement);
+extern Oid temporary_table_read(Query *statement);
 
 /* prune.c */
 extern void statement_add_filters(Query *statement, List *filters);

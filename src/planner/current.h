@@ -14,6 +14,7 @@ typedef struct CurrentPackage
 	Oid owner;
 	Partitioning *partitioning;
 	List *filters;
+	bool in_block;
 
 	Package *package;
 	int attempt;

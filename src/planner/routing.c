@@ -230,7 +230,8 @@ routing_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
 	prune_hash_partition(rel, rte);
 	if (offered != NULL)
 		consider_routing(root, rel, rte);
-	skip_own_bounds(rel, rte);
+	if (current_package->in_block)
+		skip_own_bounds(rel, rte);
 }
 
 void

@@ -144,7 +144,8 @@ check_block('settings', q{
 check_block('local and foreign partitions', 'SELECT region, sum(n) FROM regions GROUP BY 1',
 	qr/Packages: 3\n.*$shipped/s, by => "partexec.by_partition('regions')");
 check_block('ranges within partitions', 'SELECT region, sum(n) FROM regions GROUP BY 1',
-	qr/Packages Shipped: 4\n\s*Servers: 2/, by => "partexec.by_range('regions', 'region', 5)");
+	qr/Degree: 4\n.*Packages Shipped: 4\n\s*Servers: 2/s,
+	by => "partexec.by_range('regions', 'region', 5), workers => 2");
 is( sql(block_of('SELECT partexec.partition_id() AS id FROM ledger GROUP BY 1') . ' ORDER BY 1'),
 	"1\n2", 'partition_id() needs no partexec on the shards');
 
