@@ -147,7 +147,7 @@ note_column(Survey *survey, const Var *var)
 static bool
 survey_node(Node *node, Survey *survey)
 {
-	if (node != NULL && IsA(node, Var))
+	if (node != NULL && IsA(node, Var) && survey->queries != NIL)
 		note_column(survey, (Var *) node);
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, survey_node, survey);
