@@ -14,7 +14,7 @@ typedef struct Resumption
 	bool was_idle;		 /* the result: nobody else has set it going */
 } Resumption;
 
-extern void resume_run(void *resumption);
+extern void resume_run(void *arg); /* a Resumption */
 extern bool cancel_run(int64 run_id);
 
 #endif

@@ -180,7 +180,7 @@ final_status(const Leader *leader, Run *run)
 		run->failure = failure_of_error(leader->error);
 		messages_store_error(run->id, leader->error);
 	}
-	else if (run->tally.failed > 0)
+	else if (run->partitioning != NULL && run->tally.failed > 0)
 	{
 		run->failure = failed.failure;
 		run->failed_package = name_of_package(run, failed.partition_id);

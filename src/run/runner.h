@@ -61,7 +61,7 @@ typedef struct Runner
 /* runner.c */
 extern Runner *runner_create(Run *run, RunSlot *slot);
 extern ErrorData *runner_work(Runner *runner, TimestampTz until);
-extern void runner_log_failure(void *runner);
+extern void runner_log_failure(void *arg); /* a Runner */
 extern void runner_rest(Runner *runner);
 
 /* level.c */
