@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
 #include "commands/tablecmds.h"
@@ -150,9 +151,10 @@ build_tables(Oid parent, Layout *layout, Oid model)
 }
 
 static void
-clone_index(Relation parent, Oid index, Oid target)
+clone_index(Oid index, Oid target)
 {
 	Relation model = index_open(index, AccessShareLock);
+	Relation indexed = relation_open(model->rd_index->indrelid, NoLock);
 	Relation rel = relation_open(target, NoLock);
 	PlannedStmt *statement = makeNode(PlannedStmt);
 
@@ -162,9 +164,10 @@ clone_index(Relation parent, Oid index, Oid target)
 		makeRangeVar(get_namespace_name(RelationGetNamespace(rel)),
 					 get_rel_name(target), -1),
 		model,
-		build_attrmap_by_name(RelationGetDescr(rel), RelationGetDescr(parent)),
+		build_attrmap_by_name(RelationGetDescr(rel), RelationGetDescr(indexed)),
 		NULL);
 	relation_close(rel, NoLock);
+	relation_close(indexed, NoLock);
 	index_close(model, NoLock);
 
 	ProcessUtility(statement, "CREATE INDEX", false, PROCESS_UTILITY_QUERY,
@@ -172,20 +175,73 @@ clone_index(Relation parent, Oid index, Oid target)
 	CommandCounterIncrement();
 }
 
-/* Give the filled parts the parent's indexes, which ATTACH then takes over. */
+/* The parent need not have the NOT NULL that a primary key rests on. */
+static void
+clone_local_index(Oid index, Oid target)
+{
+	run_generated(psprintf(
+		"SELECT format('ALTER TABLE %%s ALTER %%I SET NOT NULL', '%u'::regclass,"
+		" attname) FROM pg_index, pg_attribute WHERE indexrelid = '%u'"
+		" AND indisprimary AND attrelid = indrelid AND attnum = ANY (indkey)"
+		" AND attnotnull",
+		target, index));
+	clone_index(index, target);
+}
+
+/*
+ * The indexes that the parent lacks, but all of these partitions have alike.
+ * pg_partman leaves primary keys so.
+ */
+List *
+common_local_indexes(List *partitions)
+{
+	if (partitions == NIL)
+		return NIL;
+	return query_oids(psprintf(
+		"SELECT unnest(array_agg(indexrelid)) FROM pg_index, pg_class c"
+		" WHERE indrelid = ANY (%s) AND c.oid = indexrelid AND indisvalid"
+		" AND NOT relispartition AND NOT indisexclusion"
+		" GROUP BY indisunique, indisprimary, indimmediate,"
+		" split_part(pg_get_indexdef(indexrelid),"
+		" format(' ON %%s ', indrelid::regclass), 2)"
+		" HAVING count(DISTINCT indrelid) = %d ORDER BY 1",
+		oids_sql(partitions), list_length(partitions)));
+}
+
+/*
+ * Give the filled parts the parent's indexes, which ATTACH then takes over, and
+ * one of each set of common local indexes.
+ */
 void
-build_indexes(Oid parent, const Layout *layout)
+build_indexes(Oid parent, const Layout *layout, List *local_indexes)
 {
 	Relation rel = relation_open(parent, NoLock);
+	List *indexes = RelationGetIndexList(rel);
+	List *own = NIL;
 	ListCell *lc;
 	ListCell *index;
+	ListCell *leaf;
+
+	relation_close(rel, NoLock);
+	foreach(index, local_indexes)
+	{
+		if (IndexGetRelation(lfirst_oid(index), false) ==
+			IndexGetRelation(linitial_oid(local_indexes), false))
+			own = lappend_oid(own, lfirst_oid(index));
+	}
 
 	foreach(lc, layout_all_parts(layout))
 	{
-		foreach(index, RelationGetIndexList(rel))
-			clone_index(rel, lfirst_oid(index), ((Part *) lfirst(lc))->relid);
+		Oid relid = ((Part *) lfirst(lc))->relid;
+
+		foreach(index, indexes)
+			clone_index(lfirst_oid(index), relid);
+		foreach(index, own)
+		{
+			foreach(leaf, leaf_partitions(relid))
+				clone_local_index(lfirst_oid(index), lfirst_oid(leaf));
+		}
 	}
-	relation_close(rel, NoLock);
 }
 
 /* The name that a part should have may have been in use until now. */

@@ -128,6 +128,12 @@ open_counter(Counter *counter, Relation rel)
 	return OidIsValid(trigger);
 }
 
+static int64
+room_for_rows(Relation rel)
+{
+	return (int64) RelationGetNumberOfBlocks(rel) * MaxHeapTuplesPerPage;
+}
+
 /* Is the partition known to have at most so many rows, without a count? */
 static bool
 surely_within(Relation rel, const Counter *counter, int64 limit)
@@ -137,9 +143,7 @@ surely_within(Relation rel, const Counter *counter, int64 limit)
 	if (counter_add(counter, 0) <= limit)
 		return true;
 	mark = counter_mark(counter);
-	counter_correct(counter, mark,
-					(int64) RelationGetNumberOfBlocks(rel) *
-						MaxHeapTuplesPerPage);
+	counter_correct(counter, mark, room_for_rows(rel));
 	return counter_add(counter, 0) <= limit;
 }
 
@@ -271,6 +275,7 @@ capacity_rows_from(Oid partition, int64 threshold)
 	int64 rows = -1;
 
 	if (rel->rd_rel->relkind == RELKIND_RELATION &&
+		room_for_rows(rel) >= threshold &&
 		!(open_counter(&counter, rel) &&
 		  surely_within(rel, &counter, threshold - 1)))
 		rows = take_census(rel, &counter).rows;

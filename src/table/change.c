@@ -239,6 +239,7 @@ change_apply(Managed *table, Change *change)
 	List *affected;
 	List *with_related;
 	List *sources;
+	List *local_indexes;
 	bool at_once;
 	ListCell *lc;
 
@@ -260,14 +261,15 @@ change_apply(Managed *table, Change *change)
 
 	check_not_in_use(affected);
 	settle_fallback(change, fallback);
-	refuse_unfit_partitions(with_descendants(change->dissolved));
 	sources = sources_of(change);
+	local_indexes = converts(change) ? NIL : common_local_indexes(sources);
+	refuse_unfit_partitions(with_descendants(change->dissolved), local_indexes);
 
 	build_tables(change->relid, change->fresh, model_of(table, sources));
 	change->moved = copy_rows(sources, change->fresh);
 	foreach(lc, layout_all_parts(change->fresh))
 		capacity_check(table, ((Part *) lfirst(lc))->relid);
-	build_indexes(change->relid, change->fresh);
+	build_indexes(change->relid, change->fresh, local_indexes);
 
 	if (!at_once)
 		lock_upgrade(table, with_related,

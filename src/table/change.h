@@ -23,7 +23,9 @@ extern List *related_tables(Oid relid);
 
 /* build.c */
 extern void build_tables(Oid parent, Layout *layout, Oid model);
-extern void build_indexes(Oid parent, const Layout *layout);
+extern List *common_local_indexes(List *partitions);
+extern void build_indexes(Oid parent, const Layout *layout,
+						  List *local_indexes);
 extern void build_attach(Oid parent, const Layout *layout, Oid root);
 
 /* copy.c */
@@ -35,7 +37,7 @@ extern void convert_to_partitioned(Oid relid, const Layout *layout);
 
 /* obstacles.c */
 extern void refuse_unfit_table(const Managed *table);
-extern void refuse_unfit_partitions(List *relids);
+extern void refuse_unfit_partitions(List *relids, List *kept_indexes);
 
 /* split.c */
 extern bool split_one(Managed *table, Oid partition, const char *at,

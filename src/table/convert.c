@@ -79,7 +79,7 @@ keep_statistics(Oid relid, int columns)
 {
 	Relation statistics = table_open(StatisticRelationId, RowExclusiveLock);
 
-	for (AttrNumber attnum = 1; attnum <= columns; attnum++)
+	for (int attnum = 1; attnum <= columns; attnum++)
 	{
 		HeapTuple tuple =
 			SearchSysCacheCopy3(STATRELATTINH, ObjectIdGetDatum(relid),

@@ -33,17 +33,22 @@ design_cut(const Managed *table, int level, Oid relid)
 	return &own->cuts[0];
 }
 
-/* The packages of the rows that are committed now. */
-List *
-design_divide(Oid relid, const Cut *cut, List *filters)
+static List *
+divide_now(const Partitioning *partitioning, List *filters)
 {
 	List *packages;
 
 	PushActiveSnapshot(GetLatestSnapshot());
-	packages =
-		divide(partitioning_of_cut(relid, cut), filters, InvalidOid)->packages;
+	packages = divide(partitioning, filters, InvalidOid)->packages;
 	PopActiveSnapshot();
 	return packages;
+}
+
+/* The packages of the rows that are committed now. */
+List *
+design_divide(Oid relid, const Cut *cut, List *filters)
+{
+	return divide_now(partitioning_of_cut(relid, cut), filters);
 }
 
 static bool
@@ -108,7 +113,17 @@ design_shape(Managed *table, int level, Oid relid)
 	Layout *layout = palloc0(sizeof(Layout));
 
 	layout->keys = cut->keys;
-	if (is_listed(cut))
+	if (is_listed(cut) && packages_listed(table, level, cut) == NIL)
+	{
+		Layout *present = layout_read(relid);
+
+		/* An empty list says nothing against the ranges that there are. */
+		layout->strategy =
+			present && present->strategy == PARTITION_STRATEGY_RANGE
+				? PARTITION_STRATEGY_RANGE
+				: PARTITION_STRATEGY_LIST;
+	}
+	else if (is_listed(cut))
 		layout->strategy = listed_strategy(packages_listed(table, level, cut));
 	else if (cut->method == METHOD_HASH)
 		layout->strategy = PARTITION_STRATEGY_HASH;
@@ -224,6 +239,12 @@ add_hashes(Layout *layout, const Cut *cut, const Layout *existing)
 	}
 }
 
+static bool
+depends_on_rows(const Cut *cut)
+{
+	return !is_listed(cut) && cut->method != METHOD_HASH;
+}
+
 /* Of a table that has its partitions, only the default can hold news. */
 static List *
 packages_found(Managed *table, int level, Oid relid, List *filters,
@@ -233,7 +254,8 @@ packages_found(Managed *table, int level, Oid relid, List *filters,
 
 	if (existing != NULL)
 		relid = existing->fallback ? existing->fallback->relid : InvalidOid;
-	if (!OidIsValid(relid) || source_pages(relid) == 0)
+	if (!depends_on_rows(&table->partitioning->cuts[level]) ||
+		!OidIsValid(relid) || source_pages(relid) == 0)
 		return NIL;
 
 	cut = design_cut(table, level, relid);
@@ -252,20 +274,15 @@ packages_found(Managed *table, int level, Oid relid, List *filters,
 	return design_divide(relid, cut, filters);
 }
 
-/*
- * The parts that the relation's rows which pass the filters need, beyond the
- * existing ones if those are given.  A part that has a relid replaces that
- * partition.
- */
-Layout *
-design_layout(Managed *table, int level, Oid relid, List *filters,
-			  const Layout *existing)
+/* The parts for the packages that rows were found in, or that are listed. */
+static Layout *
+lay_out(Managed *table, int level, Oid relid, List *packages,
+		const Layout *existing)
 {
 	Cut *cut = design_cut(table, level, relid);
 	Layout *layout = design_shape(table, level, relid);
 	Layout none = *layout;
 	const Layout *present = existing ? existing : &none;
-	List *packages;
 
 	if (cut->method == METHOD_HASH)
 	{
@@ -273,10 +290,9 @@ design_layout(Managed *table, int level, Oid relid, List *filters,
 		return layout;
 	}
 
-	packages = is_listed(cut)
-				   ? packages_listed(table, level, cut)
-				   : packages_found(table, level, relid, filters, existing);
-	if (cut->method == METHOD_ROWS && packages == NIL)
+	if (is_listed(cut))
+		packages = packages_listed(table, level, cut);
+	else if (cut->method == METHOD_ROWS && packages == NIL)
 		packages = list_make1(
 			package_of_term(term_of_span(span_make(SPAN_RANGE, NULL, NULL))));
 
@@ -292,21 +308,86 @@ design_layout(Managed *table, int level, Oid relid, List *filters,
 	return layout;
 }
 
-/* Subdivide the parts that are planned for a relation, if the definition does.
+/*
+ * The parts that the relation needs, beyond the existing ones if those are
+ * given.  A part that has a relid replaces that partition.
+ */
+Layout *
+design_layout(Managed *table, int level, Oid relid, const Layout *existing)
+{
+	return lay_out(table, level, relid,
+				   packages_found(table, level, relid, NIL, existing),
+				   existing);
+}
+
+/*
+ * For each part of the first level, the packages of the second, from one
+ * division of the whole table.  Each part must be made of whole packages.
+ */
+static List **
+divide_all_parts(Managed *table, const Layout *layout)
+{
+	List **found = palloc0((list_length(layout->parts) + 1) * sizeof(List *));
+	Partitioning both = *table->partitioning;
+	Router *router = router_create(METHOD_LIST, layout->keys);
+	ListCell *lc;
+
+	foreach(lc, layout->parts)
+	{
+		Term *term = ((Part *) lfirst(lc))->term;
+
+		if (term->modulus == 0)
+			router_add(router, term, &found[foreach_current_index(lc)]);
+	}
+
+	partitioning_open(&both);
+	foreach(lc, divide_now(&both, NIL))
+	{
+		Package *package = lfirst(lc);
+		Term *term = package->terms[0];
+		Span *span = term->modulus == 0 ? linitial(term->spans) : NULL;
+		List **own = span == NULL				? &found[term->remainder]
+					 : span->low != NULL		? router_find(router, span->low)
+					 : span->kind == SPAN_RANGE ? &found[0]
+												: NULL;
+
+		package->terms[0] = package->terms[1];
+		if (own != NULL)
+			*own = lappend(*own, package);
+	}
+	return found;
+}
+
+/*
+ * Subdivide the parts that are planned for a relation, if the definition does.
+ * "is_whole" says that they are all that design_layout() has made for a new
+ * key, so that a query for each would read the whole table each time.
  */
 void
-design_below(Managed *table, int level, Oid relid, Layout *layout)
+design_below(Managed *table, int level, Oid relid, Layout *layout,
+			 bool is_whole)
 {
+	const Cut *cuts = table->partitioning->cuts;
+	List **found = NULL;
 	int64 leaves = 0;
 	ListCell *lc;
 
-	foreach(lc, level + 1 < table->partitioning->ncuts ? layout->parts : NIL)
+	if (level + 1 == table->partitioning->ncuts)
+		return;
+	if (is_whole && !is_listed(&cuts[0]) && cuts[0].method != METHOD_ROWS &&
+		depends_on_rows(&cuts[1]))
+		found = divide_all_parts(table, layout);
+
+	foreach(lc, layout->parts)
 	{
 		Part *part = lfirst(lc);
 		Filter own = {layout->keys, part->term};
 
-		part->below =
-			design_layout(table, level + 1, relid, list_make1(&own), NULL);
+		part->below = lay_out(table, level + 1, relid,
+							  found ? found[foreach_current_index(lc)]
+									: packages_found(table, level + 1, relid,
+													 list_make1(&own), NULL),
+							  NULL);
 		leaves += layout_count_leaves(part->below);
 		check_partition_count(leaves);
 	}

@@ -48,8 +48,9 @@ extern Cut *design_cut(const Managed *table, int level, Oid relid);
 extern List *design_divide(Oid relid, const Cut *cut, List *filters);
 extern Layout *design_shape(Managed *table, int level, Oid relid);
 extern Layout *design_layout(Managed *table, int level, Oid relid,
-							 List *filters, const Layout *existing);
-extern void design_below(Managed *table, int level, Oid relid, Layout *layout);
+							 const Layout *existing);
+extern void design_below(Managed *table, int level, Oid relid, Layout *layout,
+						 bool is_whole);
 
 /* window.c */
 extern int window_level(const Managed *table);

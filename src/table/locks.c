@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "nodes/value.h"
 #include "storage/latch.h"
@@ -127,13 +126,8 @@ lock_out(Managed *table, List *relids, bool also_readers)
 static List *
 lock_holders(List *relids, bool *some_wait)
 {
-	StringInfoData list;
 	List *holders = NIL;
 	ListCell *lc;
-
-	initStringInfo(&list);
-	foreach(lc, relids)
-		appendStringInfo(&list, "%s%u", list.len ? "," : "", lfirst_oid(lc));
 
 	*some_wait = false;
 	foreach(lc, query_texts(psprintf(
@@ -141,8 +135,8 @@ lock_holders(List *relids, bool *some_wait)
 					" ELSE '' END FROM pg_locks"
 					" WHERE pid IS DISTINCT FROM pg_backend_pid()"
 					" GROUP BY virtualtransaction HAVING bool_or(granted"
-					" AND database = '%u' AND relation = ANY ('{%s}'))",
-					MyDatabaseId, list.data)))
+					" AND database = '%u' AND relation = ANY (%s))",
+					MyDatabaseId, oids_sql(relids))))
 	{
 		*some_wait |= *(char *) lfirst(lc) == '\0';
 		holders = lappend(holders, makeString(lfirst(lc)));

@@ -81,8 +81,7 @@ expire(Managed *table, Oid relid, const Layout *layout)
 static void
 add_missing(Managed *table, int level, Oid relid, const Layout *existing)
 {
-	Change change = {relid, NIL,
-					 design_layout(table, level, relid, NIL, existing)};
+	Change change = {relid, NIL, design_layout(table, level, relid, existing)};
 	char *fallback =
 		existing->fallback ? get_rel_name(existing->fallback->relid) : NULL;
 	List *parts = layout_all_parts(change.fresh);
@@ -96,7 +95,7 @@ add_missing(Managed *table, int level, Oid relid, const Layout *existing)
 			change.dissolved =
 				lappend_oid(change.dissolved, ((Part *) lfirst(lc))->relid);
 	}
-	design_below(table, level, relid, change.fresh);
+	design_below(table, level, relid, change.fresh, false);
 	change_apply(table, &change);
 
 	foreach(lc, parts)
@@ -196,7 +195,7 @@ repartition(Managed *table, int level, Oid relid)
 {
 	Layout *existing = layout_read(relid);
 	Change change = {relid, find_inheritance_children(relid, NoLock),
-					 design_layout(table, level, relid, NIL, NULL)};
+					 design_layout(table, level, relid, NULL)};
 	List *kept = NIL;
 	ListCell *lc;
 
@@ -206,7 +205,7 @@ repartition(Managed *table, int level, Oid relid)
 
 	if (change.dissolved != NIL || layout_all_parts(change.fresh) != NIL)
 	{
-		design_below(table, level, relid, change.fresh);
+		design_below(table, level, relid, change.fresh, change.rekeys);
 		change_apply(table, &change);
 		table_report(table, "created", "create",
 					 psprintf("%d partitions and moved " INT64_FORMAT " rows",

@@ -48,6 +48,7 @@ extern void table_report(Managed *table, const char *done, const char *planned,
 						 const char *what);
 extern List *query_texts(const char *query);
 extern List *query_oids(const char *query);
+extern char *oids_sql(List *oids);
 extern void run_generated(const char *query);
 
 /* locks.c */

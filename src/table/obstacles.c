@@ -11,7 +11,10 @@
 
 #include "table/change.h"
 
-/* Queries that describe obstacles.  "t" is the table's row of pg_class. */
+/*
+ * Queries that describe obstacles.  "t" is the table's row of pg_class, and
+ * "given" has the numbers of the key columns.
+ */
 static const char *const of_tables[] = {
 	"SELECT 'It takes part in table inheritance.' FROM pg_inherits"
 	" WHERE t.oid IN (inhrelid, inhparent) AND t.relkind = 'r'",
@@ -40,16 +43,19 @@ static const char *const of_tables[] = {
 	"SELECT format('Unique index %s lacks the partition key \"%s\".',"
 	" indexrelid::regclass, attname) FROM pg_index, pg_attribute"
 	" WHERE indrelid = t.oid AND indisunique AND attrelid = t.oid"
-	" AND attnum = ANY (keys) AND NOT EXISTS (SELECT FROM"
+	" AND attnum::oid = ANY (given) AND NOT EXISTS (SELECT FROM"
 	" generate_series(0, indnkeyatts - 1) i"
 	" WHERE indkey[i] = attnum AND indcollation[i] = attcollation)",
 
 	"SELECT format('The partition key \"%s\" is a generated column.', attname)"
-	" FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY (keys)"
+	" FROM pg_attribute WHERE attrelid = t.oid AND attnum::oid = ANY (given)"
 	" AND attgenerated <> ''",
 	NULL};
 
-/* What a partition has of its own would be dropped with it. */
+/*
+ * What a partition has of its own would be dropped with it, except for the
+ * indexes that are "given".
+ */
 static const char *const of_partitions[] = {
 	"SELECT format('Partition %s is not a plain table.', t.oid::regclass)"
 	" WHERE t.relkind = 'f' OR t.relam NOT IN"
@@ -59,11 +65,13 @@ static const char *const of_partitions[] = {
 	" pg_describe_object(classid, objid, 0), t.oid::regclass) FROM pg_depend d"
 	" WHERE refclassid = 'pg_class'::regclass AND refobjid = t.oid"
 	" AND deptype IN ('a', 'n') AND classid <> 'pg_attrdef'::regclass"
+	" AND NOT (classid = 'pg_class'::regclass AND objid = ANY (given))"
 	" AND NOT EXISTS (SELECT FROM pg_inherits"
 	" WHERE classid = 'pg_class'::regclass AND inhrelid = objid)"
 	" AND NOT EXISTS (SELECT FROM pg_constraint c WHERE c.oid = objid"
 	" AND classid = 'pg_constraint'::regclass"
-	" AND (conparentid <> 0 OR coninhcount > 0))"
+	" AND (conparentid <> 0 OR coninhcount > 0"
+	" OR contype <> 'f' AND conindid = ANY (given)))"
 	" AND NOT EXISTS (SELECT FROM pg_trigger g WHERE g.oid = objid"
 	" AND classid = 'pg_trigger'::regclass AND (tgparentid <> 0 OR tgisinternal))",
 	NULL};
@@ -82,25 +90,17 @@ join(List *texts, const char *separator)
 }
 
 static List *
-find_obstacles(const char *const *queries, List *relids, List *attnums)
+find_obstacles(const char *const *queries, List *relids, List *given)
 {
-	List *tables = NIL;
-	List *keys = NIL;
 	List *found = NIL;
-	ListCell *lc;
-
-	foreach(lc, relids)
-		tables = lappend(tables, psprintf("%u", lfirst_oid(lc)));
-	foreach(lc, attnums)
-		keys = lappend(keys, psprintf("%d", lfirst_int(lc)));
 
 	for (int i = 0; relids != NIL && queries[i] != NULL; i++)
 		found = list_concat(
-			found, query_texts(psprintf(
-					   "SELECT DISTINCT o FROM pg_class t,"
-					   " CAST('{%s}' AS int2[]) keys, LATERAL (%s) q (o)"
-					   " WHERE t.oid = ANY ('{%s}') ORDER BY 1",
-					   join(keys, ","), queries[i], join(tables, ","))));
+			found,
+			query_texts(psprintf(
+				"SELECT DISTINCT o FROM pg_class t, (SELECT %s) g (given),"
+				" LATERAL (%s) q (o) WHERE t.oid = ANY (%s) ORDER BY 1",
+				oids_sql(given), queries[i], oids_sql(relids))));
 	return found;
 }
 
@@ -155,7 +155,12 @@ refuse_unfit_table(const Managed *table)
 	List *found;
 
 	for (int i = 0; i < table->partitioning->ncuts; i++)
-		attnums = list_concat(attnums, table->partitioning->cuts[i].attnums);
+	{
+		ListCell *lc;
+
+		foreach(lc, table->partitioning->cuts[i].attnums)
+			attnums = lappend_oid(attnums, lfirst_int(lc));
+	}
 	found = find_obstacles(of_tables, list_make1_oid(table->relid), attnums);
 	if (get_rel_relkind(table->relid) == RELKIND_RELATION)
 		found = list_concat(found, views_reading_only(table->relid));
@@ -168,9 +173,9 @@ refuse_unfit_table(const Managed *table)
 }
 
 void
-refuse_unfit_partitions(List *relids)
+refuse_unfit_partitions(List *relids, List *kept_indexes)
 {
-	List *found = find_obstacles(of_partitions, relids, NIL);
+	List *found = find_obstacles(of_partitions, relids, kept_indexes);
 
 	if (found != NIL)
 		ereport(

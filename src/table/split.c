@@ -47,7 +47,7 @@ static void
 apply(Managed *table, Change *change)
 {
 	if (change->relid == table->relid)
-		design_below(table, 0, change->relid, change->fresh);
+		design_below(table, 0, change->relid, change->fresh, false);
 	change_apply(table, change);
 }
 

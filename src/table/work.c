@@ -170,6 +170,19 @@ query_oids(const char *query)
 	return oids;
 }
 
+/* The OIDs as an SQL array. */
+char *
+oids_sql(List *oids)
+{
+	StringInfoData list;
+	ListCell *lc;
+
+	initStringInfo(&list);
+	foreach(lc, oids)
+		appendStringInfo(&list, "%s%u", list.len ? "," : "", lfirst_oid(lc));
+	return psprintf("'{%s}'::oid[]", list.data);
+}
+
 /* Run the statements that a query returns. */
 void
 run_generated(const char *query)

@@ -145,9 +145,9 @@ CALL partexec.manage('t', partexec.by_query('t', 'region', 'TABLE regions'));
 INSERT INTO regions VALUES ('east', 'warm', NULL);
 CALL partexec.maintain('t');
 SELECT partition, description, rows, partition = :north AS kept FROM partexec.partitions;
-CREATE INDEX local ON t_warm (id);
+ALTER TABLE t_warm ADD CONSTRAINT local CHECK (id > 0);
 CALL partexec.split_partition('t_warm');
-DROP INDEX local;
+ALTER TABLE t_warm DROP CONSTRAINT local;
 CALL partexec.split_partition('t_warm');
 SELECT partexec.create_partitioning('bands', partexec.by_list('t', 'id'));
 SELECT partexec.add_package('bands', 'low', low => 0, high => 10);
@@ -212,11 +212,17 @@ CREATE TABLE logs_p2020_01 PARTITION OF logs FOR VALUES FROM ('2020-01-01 00:00+
 CREATE TABLE logs_p2020_02 (line text, at timestamptz NOT NULL);
 ALTER TABLE logs ATTACH PARTITION logs_p2020_02 FOR VALUES FROM ('2020-02-01 00:00+01') TO ('2020-03-01 00:00+01');
 CREATE TABLE logs_default PARTITION OF logs DEFAULT;
+ALTER TABLE logs_p2020_01 ADD PRIMARY KEY (line);
+ALTER TABLE logs_p2020_02 ADD PRIMARY KEY (line);
+ALTER TABLE logs_default ADD PRIMARY KEY (line);
 INSERT INTO logs VALUES ('2020-01-15', 'a'), ('2020-02-15', 'b'), ('2020-03-15', 'c');
 CALL partexec.manage('logs', partexec.by_range('logs', 'at', '1 month', time_zone => 'Europe/Paris'));
 SELECT * FROM layout('logs');
 CALL partexec.merge_partitions('logs_p2020_01', 'logs_p2020_02');
 SELECT tableoid::regclass, * FROM logs ORDER BY at;
+SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'logs%' ORDER BY 1;
+CREATE INDEX ON logs_2020_01_01 (at);
+CALL partexec.merge_partitions('logs_2020_01_01', 'logs_2020_03_01');
 
 -- A broken table does not stop the others, and a query has its author's rights.
 CREATE ROLE regress_author;

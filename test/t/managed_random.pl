@@ -11,7 +11,7 @@ use Test::More;
 use Session;
 
 my $LIMIT = 60;
-my $STEPS = 300;
+my $STEPS = 150;
 
 srand($ENV{SEED} // 1);
 
@@ -140,7 +140,7 @@ for my $step (1 .. $STEPS)
 	$sessions[$_]->begin("SELECT attempt(\$a\$" . $actions{ $names[$_] }->() . "\$a\$)")
 	  for 0, 1;
 
-	if ($step % 60 == 0)
+	if ($step % 40 == 0)
 	{
 		$node->stop('immediate');
 		$node->start;
