@@ -98,14 +98,8 @@ find_packages(const Partitioning *partitioning, Others others)
 }
 
 static void
-try_shipping(const Job *job, Share *share)
+trace_shipping(const Share *share)
 {
-	CurrentPackage current = {.owner = GetUserId(),
-							  .partitioning = job->partitioning,
-							  .package = share->package};
-	bool tied;
-
-	ship_share(share, statement_for_package(job->statement, &current, &tied));
 	if (share->mapping != NULL)
 		trace_decision("package \"%s\" runs on server \"%s\"",
 					   share->package->name, share_server(share));
@@ -123,12 +117,12 @@ place_shares(Block *block, List *packages)
 
 	foreach(lc, packages)
 	{
-		Share *share = palloc0(sizeof(Share));
+		Share *share = reads_foreign ? ship_package(&block->job, lfirst(lc))
+									 : palloc0(sizeof(Share));
 
 		CHECK_FOR_INTERRUPTS();
 		share->package = lfirst(lc);
-		if (reads_foreign)
-			try_shipping(&block->job, share);
+		trace_shipping(share);
 
 		block->shares = lappend(block->shares, share);
 		if (share->mapping == NULL)
@@ -231,7 +225,7 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 
 	hazards = check_statement(job);
 	job->opaque = hazards.opaque;
-	job->counts_selection = selection_may_exceed(by, job->max_rows);
+	job->counts_selection = job_needs_count(job);
 
 	packages = find_packages(by, others);
 	remaining = prune_packages(job->statement, by, packages, filters);

@@ -18,7 +18,6 @@
 #include "utils/snapmgr.h"
 
 #include "block/execution.h"
-#include "partitioning/limit.h"
 #include "trace.h"
 
 static void
@@ -46,17 +45,9 @@ static void
 begin_remote_shares(Block *block)
 {
 	const Job *job = &block->job;
-	ListCell *lc;
 
-	foreach(lc, job->counts_selection ? block->remote_shares : NIL)
-	{
-		Package *package = ((Share *) lfirst(lc))->package;
-
-		check_row_limit(
-			package, "selects",
-			count_selection(job->partitioning, package, NIL, job->max_rows),
-			job->max_rows);
-	}
+	if (job->counts_selection)
+		check_remote_selections(job, block->remote_shares);
 	block->remote_row =
 		MakeSingleTupleTableSlot(block->columns, &TTSOpsVirtual);
 	block->remotes =

@@ -18,6 +18,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -356,4 +357,33 @@ ship_share(Share *share, Query *statement)
 	drop_length_casts(statement);
 	share->mapping = mapping;
 	share->remote_sql = remote_sql(statement, &survey);
+}
+
+/* A package's share of a job, with a server if it can be shipped. */
+Share *
+ship_package(const Job *job, Package *package)
+{
+	CurrentPackage current = {.owner = GetUserId(),
+							  .partitioning = job->partitioning,
+							  .package = package};
+	Share *share = palloc0(sizeof(Share));
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec shipping", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	bool tied;
+
+	share->package = package;
+	ship_share(share, statement_for_package(job->statement, &current, &tied));
+	MemoryContextSwitchTo(old);
+
+	if (share->why_local != NULL)
+		share->why_local = pstrdup(share->why_local);
+	if (share->mapping != NULL)
+	{
+		share->mapping =
+			GetUserMapping(share->mapping->userid, share->mapping->serverid);
+		share->remote_sql = pstrdup(share->remote_sql);
+	}
+	MemoryContextDelete(scratch);
+	return share;
 }

@@ -157,7 +157,12 @@ check_block('uncommitted rows', $sums, qr/Not Shipped: .*writes to server/,
 check_block('repeatable read', $sums, qr/Not Shipped: the isolation level/,
 	before => 'BEGIN ISOLATION LEVEL REPEATABLE READ');
 like(error_of(block_of($sums, "partexec.by_partition('ledger'), max_rows => 100")),
-	qr/54000/, 'the row limit applies');
+	qr/54000: package "ledger." selects/, 'the row limit applies');
+
+my $mark = -s $shards[0]->logfile;
+
+sql(block_of($sums, "partexec.by_partition('ledger'), max_rows => 1000"));
+unlike(slurp_file($shards[0]->logfile, $mark), qr/FETCH/, 'and no row is fetched to count it');
 like(error_of(block_of('SELECT id / 0 FROM ledger')),
 	qr/22012: server "shard.": division by zero/, 'a remote error keeps its SQLSTATE');
 
@@ -251,6 +256,7 @@ like(interrupt_block(sub { sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activ
 	qr/canceling statement/, 'a cancel');
 like(interrupt_block(sub { $shards[1]->stop('immediate') }),
 	qr/ERROR: .*server "shard1"/, 'a shard that goes down is named');
+sql("ALTER SERVER shard1 OPTIONS (ADD use_remote_estimate 'true')");
 like(error_of(block_of($sums)), qr/08001: could not connect to server "shard1"/, 'so is one that is down');
 is(sql(block_of('SELECT region, count(*) FROM regions GROUP BY 1', "partexec.by_partition('regions')") . ' WHERE region = 3'),
 	'3|10', 'but a pruned one is not needed');
