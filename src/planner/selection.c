@@ -106,6 +106,29 @@ restrict_entry(Node *node, Index rti, Expr *condition)
 	return node;
 }
 
+/*
+ * The planner wants the source of MERGE to be one relation or one join.  So a
+ * relation gets its condition from a join with a single empty row.
+ */
+static void
+restrict_merge_source(Query *merge, Expr *condition)
+{
+	RangeTblEntry *one_row = makeNode(RangeTblEntry);
+	RangeTblRef *reference = makeNode(RangeTblRef);
+	JoinExpr *join = makeNode(JoinExpr);
+
+	one_row->rtekind = RTE_RESULT;
+	one_row->eref = makeAlias("*RESULT*", NIL);
+	merge->rtable = lappend(merge->rtable, one_row);
+	reference->rtindex = list_length(merge->rtable);
+
+	join->jointype = JOIN_INNER;
+	join->larg = linitial(merge->jointree->fromlist);
+	join->rarg = (Node *) reference;
+	join->quals = (Node *) condition;
+	merge->jointree->fromlist = list_make1(join);
+}
+
 /* Let the statement see only the current package's rows of the source. */
 void
 select_on_source(const SourceUse *use, bool filters_only)
@@ -132,6 +155,12 @@ select_on_source(const SourceUse *use, bool filters_only)
 	if (use->rti == query->resultRelation || use->rti == merge_target(query))
 		query->jointree->quals = make_and_qual(
 			query->jointree->quals, (Node *) make_ands_explicit(conditions));
+	else if (merge_changes_unmatched_rows(query))
+		refuse_selection(
+			"MERGE would take the rows that a mask or a delta hides as not matched by source");
+	else if (query->commandType == CMD_MERGE &&
+			 IsA(linitial(query->jointree->fromlist), RangeTblRef))
+		restrict_merge_source(query, make_ands_explicit(conditions));
 	else
 		restrict_entry((Node *) query->jointree, use->rti,
 					   make_ands_explicit(conditions));

@@ -178,6 +178,8 @@ SQL
 my $merge = 'MERGE INTO copy c USING facts f ON c.id = f.id AND c.k = f.k
 			 WHEN MATCHED THEN UPDATE SET v = c.v + f.v';
 change_is_plain('MERGE by its source', $merge, $by_k);
+change_is_plain('MERGE that inserts',
+	"$merge WHEN NOT MATCHED THEN INSERT VALUES (f.id, f.k, f.v)", $by_k);
 
 SKIP:
 {
