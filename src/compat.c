@@ -7,10 +7,9 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
-#include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -93,6 +92,65 @@ adopt_entry(Query *query, const Query *owner, RangeTblEntry *rte)
 	query->rteperminfos =
 		lappend(query->rteperminfos, copyObject(permissions_of(owner, rte)));
 	rte->perminfoindex = list_length(query->rteperminfos);
+#endif
+}
+
+static bool
+adopt_relations_walker(Node *node, Query *query)
+{
+	Query *level = (Query *) node;
+	ListCell *lc;
+
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, adopt_relations_walker, query);
+
+	foreach(lc, level->rtable)
+	{
+		RangeTblEntry rte = *lfirst_node(RangeTblEntry, lc);
+
+		/* From 16 on, an expanded view has no other entry to hold its rights.
+		 */
+		if (rte.rtekind == RTE_SUBQUERY && OidIsValid(rte.relid))
+		{
+			rte.rtekind = RTE_RELATION;
+			rte.subquery = NULL;
+			rte.security_barrier = false;
+		}
+		if (rte.rtekind == RTE_RELATION)
+			adopt_entry(query, level, copyObject(&rte));
+	}
+	return query_tree_walker(level, adopt_relations_walker, query, 0);
+}
+
+/* Append the tables and views of all levels of a statement, for their rights.
+ */
+void
+adopt_relations(Query *query, Query *statement)
+{
+	adopt_relations_walker((Node *) statement, query);
+}
+
+/* What the executor would check for a rewritten statement. */
+void
+check_rights_on_relations(Query *statement)
+{
+	Query *all = makeNode(Query);
+
+	adopt_relations(all, statement);
+#if PG_VERSION_NUM >= 160000
+	ExecCheckPermissions(all->rtable, all->rteperminfos, true);
+#else
+	ExecCheckRTPerms(all->rtable, true);
+#endif
+}
+
+Bitmapset *
+rte_selected_columns(const Query *query, const RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	return permissions_of(query, rte)->selectedCols;
+#else
+	return rte->selectedCols;
 #endif
 }
 
@@ -181,20 +239,19 @@ columns_beside(RangeTblEntry *rte, const Var *var, List **names)
 {
 	List *columns;
 
-#if PG_VERSION_NUM >= 180000
-	expandRTE(rte, var->varno, (int) var->varlevelsup, var->varreturningtype,
-			  -1, false, names, &columns);
-#else
 	expandRTE(rte, var->varno, (int) var->varlevelsup, -1, false, names,
 			  &columns);
-#endif
 #if PG_VERSION_NUM >= 160000
 	for (int i = 0; i < list_length(columns); i++)
 	{
 		Var *column = list_nth(columns, i);
 
-		if (IsA(column, Var))
-			column->varnullingrels = bms_copy(var->varnullingrels);
+		if (!IsA(column, Var))
+			continue;
+		column->varnullingrels = bms_copy(var->varnullingrels);
+#if PG_VERSION_NUM >= 180000
+		column->varreturningtype = var->varreturningtype;
+#endif
 	}
 #endif
 	return columns;

@@ -13,20 +13,26 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/prep.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteManip.h"
 #include "storage/buffile.h"
+#include "storage/latch.h"
 #include "storage/lock.h"
+#include "utils/acl.h"
 #include "utils/backend_status.h"
 #include "utils/guc_tables.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/pg_locale.h"
 #include "utils/relcache.h"
+#include "utils/resowner.h"
 
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "partexec needs PostgreSQL 15, 16, 17 or 18"
@@ -39,6 +45,7 @@
 	flatten_join_alias_vars(NULL, query, node)
 #define get_relids_in_jointree(node, joins)                                    \
 	get_relids_in_jointree(node, joins, joins)
+#define pg_proc_aclcheck(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #define rd_firstRelfilenodeSubid rd_firstRelfilelocatorSubid
 #define rd_node rd_locator
 #else
@@ -46,6 +53,8 @@
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define CreateWaitEventSet(context, size)                                      \
+	CreateWaitEventSet(CurrentResourceOwner, size)
 #define IsBackgroundWorker AmBackgroundWorkerProcess()
 #define LockHeldByMe(tag, mode) LockHeldByMe(tag, mode, false)
 #else
@@ -59,7 +68,12 @@
 
 #define ExecutorRun(query, direction, count, once)                             \
 	ExecutorRun(query, direction, count)
+#define EXECUTE_ONCE(argument) /* the last one of ExecutorRun_hook */
+#define ReplaceVarsFromTargetList(node, rti, up, rte, targets, ...)            \
+	ReplaceVarsFromTargetList(node, rti, up, rte, targets, 0, __VA_ARGS__)
 #define RelationGetPrimaryKeyIndex(rel) RelationGetPrimaryKeyIndex(rel, false)
+#define expandRTE(rte, rti, up, ...)                                           \
+	expandRTE(rte, rti, up, VAR_RETURNING_DEFAULT, __VA_ARGS__)
 #define get_op_btree_interpretation(opno) get_op_index_interpretation(opno)
 #define heap_form_minimal_tuple(...) heap_form_minimal_tuple(__VA_ARGS__, 0)
 #define index_beginscan(table, index, snapshot, ...)                           \
@@ -72,6 +86,7 @@ typedef CompareType RowCompareType; /* numbered like the B-tree strategies */
 typedef CompareType OrderingStrategy;
 #else
 #define explained_entries(es) list_length((es)->rtable)
+#define EXECUTE_ONCE(argument) , argument
 #define pg_noreturn pg_attribute_noreturn()
 typedef int16 OrderingStrategy;
 #endif
@@ -81,6 +96,10 @@ extern Oid rte_relation(const RangeTblEntry *rte);
 extern Oid rte_check_as_user(const Query *query, const RangeTblEntry *rte);
 extern void adopt_range_table(Query *query, const Query *owner);
 extern void adopt_entry(Query *query, const Query *owner, RangeTblEntry *rte);
+extern void adopt_relations(Query *query, Query *statement);
+extern void check_rights_on_relations(Query *statement);
+extern Bitmapset *rte_selected_columns(const Query *query,
+									   const RangeTblEntry *rte);
 extern List *virtual_columns_read(const Query *query);
 
 /* Columns in expressions */
