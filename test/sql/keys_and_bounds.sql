@@ -116,7 +116,7 @@ BEGIN
 		RAISE INFO '%: % packages', key, (SELECT packages FROM partexec.runs WHERE run_id = partexec.last_run());
 	END LOOP;
 
-	IF EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i') THEN
+	IF EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') THEN
 		CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 		ALTER TABLE typed ALTER c TYPE text COLLATE caseless;
 		CALL assert_once('typed', partexec.by_hash('typed', 'c', 5));

@@ -47,7 +47,7 @@ CALL partexec.manage('orders', partexec.by_range('orders', 'id', 100), ahead => 
 
 CALL partexec.run('DO $$ BEGIN RAISE WARNING ''noted''; END $$', partexec.whole());
 CALL partexec.run('UPDATE items SET n = n + divisor / divisor', 'groups',
-				  on_error => 'continue');
+				  on_error => 'return');
 SQL
 my $unfinished = $old->safe_psql('postgres', 'SELECT max(run_id) FROM partexec.runs');
 my %before = map { $_ => contents($old, $_) } @VIEWS;
@@ -65,6 +65,10 @@ command_ok(
 		'--socketdir' => $new->host
 	],
 	'pg_upgrade');
+
+# These logs stay only after a failure.
+diag(grep { /^pg_restore: (error|from)|^Command was/ } split /^/, slurp_file($_))
+  for glob $new->data_dir . '/pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log';
 
 $new->start;
 foreach my $view (@VIEWS)
