@@ -17,7 +17,8 @@
 #include "nodes/nodeFuncs.h"
 #include "pgstat.h"
 #include "rewrite/rewriteHandler.h"
-#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -126,27 +127,52 @@ delta_key(Oid source, const char *column)
 	return key;
 }
 
-/* Whoever has taken a number holds a lock on the sequence until the commit. */
+static bool
+is_among(VirtualTransactionId transaction, const VirtualTransactionId *list,
+		 int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (VirtualTransactionIdEquals(transaction, list[i]))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Whoever has taken a number holds a lock on the sequence until the commit.  A
+ * vacuum holds a lock that conflicts in the same way, but adds no rows.
+ */
 static void
 wait_for_writers(const Origin *origin)
 {
 	List *relids = find_all_inheritors(origin->table, AccessShareLock, NULL);
-	List *tags = NIL;
 	ListCell *lc;
 
 	if (OidIsValid(origin->sequence))
 		relids = lappend_oid(relids, origin->sequence);
+
 	foreach(lc, relids)
 	{
-		LOCKTAG *tag = palloc(sizeof(LOCKTAG));
+		LOCKTAG tag;
+		int nlockers;
+		int nothers;
+		VirtualTransactionId *lockers;
+		VirtualTransactionId *others;
 
-		SET_LOCKTAG_RELATION(*tag, MyDatabaseId, lfirst_oid(lc));
-		tags = lappend(tags, tag);
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(lc));
+		lockers = GetLockConflicts(&tag, ShareLock, &nlockers);
+		others = GetCurrentVirtualXIDs(InvalidTransactionId, false, false,
+									   PROC_IS_AUTOVACUUM | PROC_IN_VACUUM,
+									   &nothers);
+		for (int i = 0; i < nlockers; i++)
+		{
+			if (is_among(lockers[i], others, nothers))
+				(void) VirtualXactLock(lockers[i], true);
+		}
+		pfree(lockers);
+		pfree(others);
 	}
-
-	/* VACUUM and ANALYZE conflict with this too, but a weaker mode misses
-	 * writers. */
-	WaitForLockersMultiple(tags, ShareLock, false);
 }
 
 static bool
