@@ -13,19 +13,25 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
 #include "funcapi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "support/catalog.h"
+
+static bool version_checked = false;
 
 static Oid
 require_object(Oid object, const char *name)
@@ -38,9 +44,71 @@ require_object(Oid object, const char *name)
 	return object;
 }
 
+static void
+forget_version(Datum arg, Oid relid)
+{
+	version_checked = false;
+}
+
+static char *
+installed_version(void)
+{
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	char *version = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber,
+				F_NAMEEQ, CStringGetDatum("partexec"));
+	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1,
+							  &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+		version = TextDatumGetCString(
+			heap_getattr(tuple, Anum_pg_extension_extversion,
+						 RelationGetDescr(extensions), &isnull));
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+	return version;
+}
+
+/*
+ * The code knows the tables by the positions of their columns.  An update that
+ * changes one invalidates it, so the check is repeated after any invalidation.
+ */
+static void
+check_version(void)
+{
+	static bool registered = false;
+	char *version;
+
+	if (version_checked || creating_extension)
+		return;
+	if (!registered)
+		CacheRegisterRelcacheCallback(forget_version, (Datum) 0);
+	registered = true;
+
+	version = installed_version();
+	if (version == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("extension \"partexec\" is not installed in this database"));
+	if (strcmp(version, PARTEXEC_VERSION) != 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"the partexec library is version %s, but the extension in this database is version %s",
+				PARTEXEC_VERSION, version),
+			errhint(
+				"Run ALTER EXTENSION partexec UPDATE, or reconnect to load the new library."));
+	version_checked = true;
+}
+
 Oid
 catalog_relation(const char *name)
 {
+	check_version();
 	return require_object(
 		get_relname_relid(name, get_namespace_oid("partexec", false)), name);
 }
