@@ -210,7 +210,7 @@ tie_to_package(Query *statement, const Partitioning *partitioning)
 
 	/* A block means "per package", so a clause may span packages. */
 	use->spanning = NULL;
-	problem = selection_problem(statement, partitioning, use, true);
+	problem = selection_problem(statement, use, true);
 	if (problem != NULL)
 		refuse_selection(problem);
 	select_on_source(use, false);

@@ -86,7 +86,7 @@ statement_problem(Query *statement, const Partitioning *partitioning)
 						key);
 	if (use->reads == 0)
 		return NULL;
-	return selection_problem(statement, partitioning, use, false);
+	return selection_problem(statement, use, false);
 }
 
 static const char *

@@ -553,6 +553,7 @@ find_source(Query *statement, Oid source, List *keys)
 	Tracer tracer = {use, source, relation_as_read(statement, source, relids)};
 	ListCell *lc;
 
+	use->source = source;
 	foreach(lc, relids)
 		use->reads += lfirst_oid(lc) == tracer.relid;
 	if (use->reads != 1)

@@ -11,6 +11,7 @@
 /* Where a rewritten statement reads a source. */
 typedef struct SourceUse
 {
+	Oid source;
 	int reads; /* how often; the next two describe the only one */
 	Query *query;
 	Index rti;

@@ -8,9 +8,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -30,24 +34,44 @@ selection_expect(Selection *selection)
 	expected = selection;
 }
 
+/*
+ * Packages are made for the rows that a SELECT shows.  A view's owner may see
+ * more, and so may an UPDATE or DELETE that reads no column.
+ */
+static bool
+reaches_hidden_rows(const SourceUse *use)
+{
+	RangeTblEntry *rte = rt_fetch(use->rti, use->query->rtable);
+	Query *select;
+	List *policies;
+
+	if (rte->rtekind != RTE_RELATION ||
+		check_enable_rls(rte->relid, InvalidOid, true) != RLS_ENABLED)
+		return false;
+	if (OidIsValid(rte_check_as_user(use->query, rte)) &&
+		rte_check_as_user(use->query, rte) != GetUserId())
+		return rte->relid == use->source;
+
+	select = linitial(QueryRewrite(
+		sql_analyze(psprintf("SELECT FROM %s", relation_sql_name(rte->relid)))
+			->query));
+	policies = rt_fetch(1, select->rtable)->securityQuals;
+	ChangeVarNodes((Node *) policies, 1, (int) use->rti, 0);
+	return !predicate_implied_by(policies, rte->securityQuals, false);
+}
+
 /* Why the selection cannot be put on the source, or NULL. */
 const char *
-selection_problem(Query *statement, const Partitioning *partitioning,
-				  const SourceUse *use, bool has_target)
+selection_problem(Query *statement, const SourceUse *use, bool has_target)
 {
-	RangeTblEntry *rte;
 
 	if (use->problem != NULL)
 		return use->problem;
 	if (use->spanning != NULL)
 		return psprintf("%s spans packages", use->spanning);
 
-	/* Packages are made for the keys that the caller can see. */
-	rte = rt_fetch(use->rti, use->query->rtable);
-	if (rte->rtekind == RTE_RELATION && rte->relid == partitioning->source &&
-		OidIsValid(rte_check_as_user(use->query, rte)) &&
-		check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED)
-		return "a view reads the source under another role's row security";
+	if (reaches_hidden_rows(use))
+		return "it can reach rows of the source that row security hides from a SELECT";
 
 	/* A run into a target has one snapshot for all packages. */
 	return has_target ? NULL : reads_own_writes(statement);
@@ -258,9 +282,8 @@ select_package(Query *statement, Selection *selection)
 		select_as_written(statement, selection, use);
 	else if (use->reads == 0)
 		selection->tie = asks_for_package(statement) ? TIE_WRITTEN : TIE_NONE;
-	else if ((problem = selection_problem(statement, partitioning, use,
-										  OidIsValid(selection->target))) !=
-			 NULL)
+	else if ((problem = selection_problem(
+				  statement, use, OidIsValid(selection->target))) != NULL)
 		refuse_selection(problem);
 	else
 	{

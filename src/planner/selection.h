@@ -34,9 +34,8 @@ extern void selection_init(void);
 extern void selection_expect(Selection *selection);
 extern void select_package(Query *statement, Selection *selection);
 extern void select_on_source(const SourceUse *use, bool filters_only);
-extern const char *selection_problem(Query *statement,
-									 const Partitioning *partitioning,
-									 const SourceUse *use, bool has_target);
+extern const char *selection_problem(Query *statement, const SourceUse *use,
+									 bool has_target);
 pg_noreturn extern void refuse_selection(const char *problem);
 
 /* choose.c */
