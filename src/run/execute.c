@@ -171,6 +171,15 @@ static void
 count_rows(Pass *pass, const Statement *statement, const PlannedStmt *plan,
 		   uint64 rows, uint64 nested)
 {
+	if (pass->execution->only_records &&
+		(plan->hasModifyingCTE ||
+		 nested > (statement->fills_target ? rows : 0)))
+		ereport(
+			ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the query of an atomic run cannot write to other tables"),
+			errdetail("A resumed run would write those rows again."),
+			errhint(
+				"Write in a statement of its own, or use in_transaction => true."));
 	if (plan->commandType == CMD_SELECT)
 		pass->returned = rows;
 	if (statement->fills_target)

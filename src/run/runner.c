@@ -170,6 +170,8 @@ execute(Job *job, Execution *execution)
 	}
 	else
 	{
+		execution->only_records =
+			runner->phase == PHASE_RECORD && !runner->all_or_nothing;
 		if (runner->phase == PHASE_RECORD)
 			BufFileWrite(execution->recording, &runner->entry,
 						 offsetof(LogEntry, failure));

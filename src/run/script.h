@@ -36,6 +36,7 @@ typedef struct Execution
 	Snapshot snapshot;	/* of the level, or NULL */
 	Spool *spool;		/* or NULL */
 	BufFile *recording; /* takes the target's rows instead, or NULL */
+	bool only_records;	/* it commits before its log row is written */
 	uint64 rows;		/* the result */
 } Execution;
 
