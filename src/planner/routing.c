@@ -38,6 +38,9 @@
 /* What it costs to set one up, in the planner's units. */
 #define SPOOL_SETUP_COST 10000
 
+/* Opening the spool costs each package about as much as a short index scan. */
+#define BUCKET_READ_COST 10
+
 static set_rel_pathlist_hook_type previous_hook = NULL;
 static Routing *offered = NULL;
 
@@ -196,7 +199,7 @@ routing_pays(const Routing *probe, const Partitioning *partitioning,
 	ListCell *lc;
 
 	if (probe->scans == 0 || (probe->by_key && attnums == NIL) ||
-		probe->cost * packages <
+		(probe->cost - BUCKET_READ_COST) * packages <
 			SPOOL_SETUP_COST + scan * (probe->by_key ? KEY_SPOOL_COST_IN_SCANS
 													 : SPOOL_COST_IN_SCANS))
 		return false;
