@@ -97,11 +97,9 @@ get_going(Follower *follower, const Run *run)
 					(follower->host == HOST_PROCEDURE || is_own);
 	Oid login_role = run_login_role(run);
 
-	if (!may_lead || !is_own)
-	{
-		(void) pool_enqueue(run->id, login_role, run->worker_limit);
+	if ((!may_lead || !is_own) &&
+		pool_enqueue(run->id, login_role, run->worker_limit))
 		may_lead &= launch_leaders() != LAUNCHED_ALL;
-	}
 	if (may_lead)
 		follower->slot = pool_lead(run->id, login_role, run->worker_limit);
 }

@@ -34,11 +34,15 @@ find_or_add_slot(int64 run_id, Oid login_role, int worker_limit, int capacity)
 	return slot;
 }
 
-/* Put a run in line for a worker that will lead it. */
+/* Put a run in line for a worker that will lead it.  False if none will. */
 bool
 pool_enqueue(int64 run_id, Oid login_role, int worker_limit)
 {
 	RunSlot *slot;
+
+	/* It would stay in line for ever, also if it is cancelled or dropped. */
+	if (worker_limit == 0)
+		return false;
 
 	lock_pool(LW_EXCLUSIVE);
 	slot = find_or_add_slot(run_id, login_role, worker_limit, MAX_RUNS_IN_LINE);

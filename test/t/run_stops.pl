@@ -104,6 +104,8 @@ reconnect();
 
 	$caller->attempt($RUN);
 	await_blocked(1);
+	await('count(*) > 0 FROM partexec.packages WHERE partition_id = 6 AND status <> \'pending\'
+		AND run_id = ' . last_run());
 	sql('SELECT pg_terminate_backend(' . worker_on(5) . ')');
 	is($caller->finish, '57000', 'one worker is terminated');
 }
