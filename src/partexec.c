@@ -15,7 +15,6 @@
 #include "run/log.h"
 #include "run/pool.h"
 #include "run/script.h"
-#include "table/table.h"
 #include "trace.h"
 
 PG_MODULE_MAGIC;
@@ -39,7 +38,6 @@ _PG_init(void)
 	pool_init();
 	execute_init();
 	messages_init();
-	table_init();
 
 	MarkGUCPrefixReserved("partexec");
 }
