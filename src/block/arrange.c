@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "block/execution.h"
+#include "compat.h"
 #include "partitioning/divide.h"
 #include "partitioning/limit.h"
 #include "run/run.h"
@@ -77,7 +78,7 @@ check_statement(const Job *job)
 		refuse_untied_block();
 
 	/* These hold even if every package is pruned or computed elsewhere. */
-	ExecCheckRTPerms(relation_entries(job->statement), true);
+	check_rights_on_relations(job->statement);
 	return hazards;
 }
 

@@ -11,6 +11,7 @@
 #include "block/block.h"
 #include "block/scan.h"
 #include "block/statement.h"
+#include "compat.h"
 #include "planner/partition_bounds.h"
 
 static planner_hook_type next_planner = NULL;
@@ -83,8 +84,8 @@ runs_to_completion(const EState *estate)
 }
 
 static void
-block_executor_run(QueryDesc *query, ScanDirection direction, uint64 count,
-				   bool execute_once)
+block_executor_run(QueryDesc *query, ScanDirection direction,
+				   uint64 count EXECUTE_ONCE(bool once))
 {
 	const EState *outer = completing;
 
@@ -94,7 +95,7 @@ block_executor_run(QueryDesc *query, ScanDirection direction, uint64 count,
 			: NULL;
 	PG_TRY();
 	{
-		next_executor_run(query, direction, count, execute_once);
+		next_executor_run(query, direction, count EXECUTE_ONCE(once));
 	}
 	PG_FINALLY();
 	{

@@ -18,6 +18,7 @@
 
 #include "block/connection.h"
 #include "block/share.h"
+#include "compat.h"
 
 #define CANCEL_MESSAGE_SIZE 256
 
@@ -31,9 +32,8 @@ needs_password(const UserMapping *mapping)
 	return required && !superuser_arg(mapping->userid);
 }
 
-static void
-pg_attribute_noreturn()
-	refuse_without_password(const char *server, const char *detail)
+pg_noreturn static void
+refuse_without_password(const char *server, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
 			errmsg("password is required for server \"%s\"", server),

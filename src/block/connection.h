@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_CONNECTION_H
 #define PARTEXEC_CONNECTION_H
 
+#include "compat.h"
 #include "datatype/timestamp.h"
 #include "foreign/foreign.h"
 #include "libpq-fe.h"
@@ -23,8 +24,7 @@ typedef struct Connection
 
 extern Connection *connection_open(UserMapping *mapping);
 extern void connection_advance(Connection *connection);
-extern void connection_fail(const Connection *connection)
-	pg_attribute_noreturn();
+pg_noreturn extern void connection_fail(const Connection *connection);
 extern void connection_close(Connection *connection);
 
 #endif

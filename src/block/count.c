@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "block/share.h"
+#include "compat.h"
 #include "partitioning/limit.h"
 
 /* A count is spared only under a limit this high, and this far above the
@@ -45,7 +46,7 @@ ship_counts(const Job *job, List *shares, TupleDesc columns)
 		psprintf("SELECT partexec.partition_id(), pg_catalog.count(*) FROM %s",
 				 relation_sql_name(job->partitioning->source)),
 		columns);
-	ExecCheckRTPerms(relation_entries(counting.statement), true);
+	check_rights_on_relations(counting.statement);
 
 	foreach(lc, shares)
 	{

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "block/execution.h"
+#include "compat.h"
 
 const char *
 share_server(const Share *share)

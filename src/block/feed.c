@@ -22,6 +22,7 @@
 
 #include "block/block.h"
 #include "block/execution.h"
+#include "compat.h"
 #include "planner/in_package.h"
 #include "planner/independence.h"
 #include "support/catalog.h"
@@ -82,7 +83,7 @@ call_remote_rows(Query *query)
 	rte->functions = list_make1(function);
 	rte->eref = makeAlias("remote_rows", function->funccolnames);
 	rte->inFromCl = true;
-	result->rtable = list_concat(result->rtable, relation_entries(query));
+	adopt_relations(result, query);
 	result->canSetTag = query->canSetTag;
 	result->queryId = query->queryId;
 	return result;

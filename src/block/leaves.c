@@ -20,6 +20,7 @@
 #include "utils/rel.h"
 
 #include "block/share.h"
+#include "compat.h"
 
 /* Add the places in which a condition's conjuncts are kept. */
 static List *
@@ -159,8 +160,8 @@ leaves_read(Query *query, Node *item, int rti)
 	foreach(lc, places)
 		conditions = lappend(
 			conditions,
-			as_condition_of(rte->relid, flatten_join_alias_vars(
-											query, *(Node **) lfirst(lc))));
+			as_condition_of(rte->relid,
+							on_scanned_columns(query, *(Node **) lfirst(lc))));
 	simplified = (List *) eval_const_expressions(NULL, (Node *) conditions);
 
 	foreach(lc, rte->inh ? leaf_partitions(rte->relid) : NIL)

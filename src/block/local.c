@@ -18,6 +18,7 @@
 
 #include "block/block.h"
 #include "block/share.h"
+#include "compat.h"
 #include "partitioning/limit.h"
 #include "planner/routing.h"
 

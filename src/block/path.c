@@ -18,6 +18,7 @@
 #include "block/block.h"
 #include "block/scan.h"
 #include "block/statement.h"
+#include "compat.h"
 
 static FuncExpr *
 call_of(RangeTblEntry *rte)

@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 
 #include "block/statement.h"
+#include "compat.h"
 #include "planner/in_package.h"
 #include "planner/independence.h"
 
@@ -74,7 +75,7 @@ column_origin(Query **query, AttrNumber column, const SourceUse *use,
 		if (output == NULL || (*query)->groupingSets != NIL ||
 			(*query)->setOperations != NULL)
 			return NULL;
-		var = (Var *) flatten_join_alias_vars(*query, (Node *) output->expr);
+		var = (Var *) on_scanned_columns(*query, (Node *) output->expr);
 		if (IsA(var, RelabelType) && IsA(((RelabelType *) var)->arg, Var))
 			var = (Var *) ((RelabelType *) var)->arg;
 		if (!IsA(var, Var) || var->varlevelsup != 0 ||

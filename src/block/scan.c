@@ -18,6 +18,7 @@
 #include "block/block.h"
 #include "block/execution.h"
 #include "block/scan.h"
+#include "compat.h"
 
 typedef struct BlockScanState
 {

@@ -82,7 +82,6 @@ extern void remotes_end(Remotes *remotes);
 /* ship.c */
 extern void ship_share(Share *share, Query *statement);
 extern Share *ship_package(const Job *job, Package *package);
-extern List *relation_entries(Query *statement);
 
 /* count.c */
 extern bool job_needs_count(const Job *job);

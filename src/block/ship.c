@@ -41,31 +41,6 @@ typedef struct Survey
 	List *names; /* of the query's own WITH queries */
 } Survey;
 
-static bool
-collect_entries(Node *node, List **entries)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, collect_entries, entries,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, collect_entries, entries);
-	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-		*entries = lappend(*entries, node);
-	return false;
-}
-
-/* The entries, at any level, on which rights are to be checked. */
-List *
-relation_entries(Query *statement)
-{
-	List *entries = NIL;
-
-	collect_entries((Node *) statement, &entries);
-	return entries;
-}
-
 /* SQL has no place for a selection inside FROM; it holds for all rows anyway.
  */
 static Node *
@@ -101,7 +76,7 @@ survey_entry(Survey *survey, Query *query, Node *item, int rti)
 	reading = palloc(sizeof(Reading));
 	reading->query = query;
 	reading->rte = rte;
-	reading->columns = bms_copy(rte->selectedCols);
+	reading->columns = bms_copy(rte_selected_columns(query, rte));
 	reading->leaves = leaves_read(query, item, rti);
 	survey->readings = lappend(survey->readings, reading);
 }

@@ -32,6 +32,7 @@
 #include "utils/varlena.h"
 
 #include "block/share.h"
+#include "compat.h"
 
 typedef struct Inspection
 {
@@ -223,6 +224,8 @@ node_stays(Node *node, Inspection *inspection)
 				((Query *) node)->commandType != CMD_SELECT)
 				return found(inspection, "a query that locks or changes rows",
 							 NULL);
+			if (virtual_columns_read((Query *) node) != NIL)
+				return found(inspection, "a virtual column", NULL);
 			return query_tree_walker((Query *) node, node_stays, inspection,
 									 QTW_EXAMINE_RTES_BEFORE |
 										 QTW_EXAMINE_SORTGROUP |

@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 
 #include "block/statement.h"
+#include "compat.h"
 #include "planner/in_package.h"
 #include "planner/selection.h"
 

@@ -6,6 +6,7 @@
 #define PARTEXEC_STATEMENT_H
 
 #include "access/tupdesc.h"
+#include "compat.h"
 #include "nodes/params.h"
 #include "planner/current.h"
 
@@ -26,8 +27,8 @@ extern Query *select_from_query(Query *query, TupleDesc columns);
 extern Query *statement_for_package(Query *statement, CurrentPackage *current,
 									bool *tied);
 extern Node *package_constants(Node *node, ParamListInfo parameters);
-extern void refuse_nested_block(void) pg_attribute_noreturn();
-extern void refuse_untied_block(void) pg_attribute_noreturn();
+pg_noreturn extern void refuse_nested_block(void);
+pg_noreturn extern void refuse_untied_block(void);
 
 /* hazards.c */
 extern Hazards expression_hazards(Node *node);

@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/portal.h"
 
+#include "compat.h"
 #include "run/runner.h"
 
 /* The ObjectAddress of all that is in this connection's temporary schema. */

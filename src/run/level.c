@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "run/runner.h"
 #include "trace.h"
 
@@ -55,8 +56,8 @@ keep_segment(dsm_segment *mapped)
 	return dsm_segment_address(segment);
 }
 
-static void
-pg_attribute_noreturn() report_leader_gone(void)
+pg_noreturn static void
+report_leader_gone(void)
 {
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 			errmsg("the process that leads the run is gone"));

@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/timeout.h"
 
+#include "compat.h"
 #include "run/transact.h"
 
 typedef struct Step

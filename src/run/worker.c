@@ -11,6 +11,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "run/leader.h"
 
 typedef struct Worker
@@ -80,8 +81,8 @@ lead(RunSlot *slot)
 }
 
 /* With no other slot free, this one is restarted for a run in line. */
-static void
-pg_attribute_noreturn() pass_slot_on(void)
+pg_noreturn static void
+pass_slot_on(void)
 {
 	proc_exit(launch_leaders() == LAUNCHED_TOO_FEW ? 1 : 0);
 }

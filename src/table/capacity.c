@@ -28,6 +28,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "partitioning/limit.h"
 #include "support/sql.h"
 #include "table/capacity.h"
@@ -147,8 +148,8 @@ surely_within(Relation rel, const Counter *counter, int64 limit)
 	return counter_add(counter, 0) <= limit;
 }
 
-static void
-pg_attribute_noreturn() too_many_rows(const char *partition, int64 limit)
+pg_noreturn static void
+too_many_rows(const char *partition, int64 limit)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),

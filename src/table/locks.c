@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "support/sql.h"
 #include "table/managed.h"
 
@@ -74,8 +75,8 @@ lock_soon(List *relids, LOCKMODE mode, long wait_ms)
 	return error == NULL;
 }
 
-static void
-pg_attribute_noreturn() not_available(const Managed *table)
+pg_noreturn static void
+not_available(const Managed *table)
 {
 	ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 			errmsg("could not obtain lock on table \"%s\"",
@@ -83,8 +84,8 @@ pg_attribute_noreturn() not_available(const Managed *table)
 			errdetail("Other transactions have kept it in use."));
 }
 
-static void
-pg_attribute_noreturn() give_way(Managed *table)
+pg_noreturn static void
+give_way(Managed *table)
 {
 	table->gave_way = true;
 	not_available(table);

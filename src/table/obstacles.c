@@ -70,7 +70,7 @@ static const char *const of_partitions[] = {
 	" WHERE classid = 'pg_class'::regclass AND inhrelid = objid)"
 	" AND NOT EXISTS (SELECT FROM pg_constraint c WHERE c.oid = objid"
 	" AND classid = 'pg_constraint'::regclass"
-	" AND (conparentid <> 0 OR coninhcount > 0"
+	" AND (conparentid <> 0 OR coninhcount > 0 OR contype = 'n'"
 	" OR contype <> 'f' AND conindid = ANY (given)))"
 	" AND NOT EXISTS (SELECT FROM pg_trigger g WHERE g.oid = objid"
 	" AND classid = 'pg_trigger'::regclass AND (tgparentid <> 0 OR tgisinternal))",

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "support/sql.h"
 #include "table/change.h"
 
@@ -219,8 +220,8 @@ split_one(Managed *table, Oid partition, const char *at, int64 piece_rows)
 	return true;
 }
 
-static void
-pg_attribute_noreturn() cannot_merge(const char *reason)
+pg_noreturn static void
+cannot_merge(const char *reason)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("these partitions cannot be merged"),

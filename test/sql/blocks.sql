@@ -1,5 +1,6 @@
 -- Blocks on local tables.
 \i test/setup.sql
+\i test/explain.sql
 
 CREATE TABLE postings (id int, company text, account int, amount numeric)
 	PARTITION BY LIST (company);
@@ -68,8 +69,8 @@ SELECT * FROM partexec.query('SELECT (partexec.current_package()).package_id', '
 
 -- With no worker to be had, the caller does it all.
 SET max_parallel_workers = 0;
-EXPLAIN (ANALYZE, VERBOSE, COSTS OFF, TIMING OFF, SUMMARY OFF)
-SELECT * FROM partexec.query(NULL::totals, by => 'companies');
+SELECT plan_of($$SELECT * FROM partexec.query(NULL::totals, by => 'companies')$$,
+	'ANALYZE, VERBOSE, TIMING off, SUMMARY off, BUFFERS off,');
 RESET max_parallel_workers;
 
 -- Views, prepared statements, cursors, loops and statements that write.

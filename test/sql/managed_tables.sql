@@ -48,7 +48,10 @@ SELECT * FROM layout('orders');
 SELECT same_rows('TABLE orders', 'TABLE orders_before'), obj_description('orders'::regclass);
 EXECUTE count_orders;
 TABLE totals;
+BEGIN;
+ALTER TABLE orders ALTER id DROP IDENTITY; -- from 17 on, partitions show it
 \d orders_2020_02_01
+ROLLBACK;
 SELECT reloptions, relreplident FROM pg_class WHERE oid = 'orders_2020_02_01'::regclass;
 SET ROLE regress_reader;
 SELECT count(*) FROM orders;
