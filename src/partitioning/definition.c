@@ -110,7 +110,7 @@ to_json_object(const Partitioning *partitioning, bool by_name)
 	else
 		push_field(&state, "source", psprintf("%u", source));
 
-	for (int i = 0; i < partitioning->ncuts; i++)
+	for (int i = 0; i < Min(partitioning->ncuts, MAX_CUTS); i++)
 	{
 		push_string(&state, WJB_KEY, cut_fields[i]);
 		push_cut(&state, &partitioning->cuts[i], source, by_name);

@@ -18,6 +18,9 @@
 #include "support/arguments.h"
 #include "support/catalog.h"
 
+#define NAME_POLLS 20
+#define NAME_POLL_USECS 5000
+
 /* A run that has not ended is running only as long as it has a process. */
 void
 observe_run(int64 run_id, Observation *observation)
@@ -109,6 +112,24 @@ enqueue_successors(int64 run_id)
 	}
 }
 
+/* A transaction that has just ended may not have let go of the lock yet. */
+static bool
+lock_name(const Run *run)
+{
+	Oid name =
+		hash_combine(run->owner, hash_bytes((const unsigned char *) run->name,
+											(int) strlen(run->name)));
+
+	for (int polls = 0; polls < NAME_POLLS; polls++)
+	{
+		if (ConditionalLockDatabaseObject(catalog_relation("run_name"), name, 0,
+										  ExclusiveLock))
+			return true;
+		pg_usleep(NAME_POLL_USECS);
+	}
+	return false;
+}
+
 /* Refuse a second active run of a name.  The claim lasts until the commit. */
 void
 claim_run_name(const Run *run)
@@ -119,11 +140,7 @@ claim_run_name(const Run *run)
 	if (run->name == NULL)
 		return;
 
-	taken = !ConditionalLockDatabaseObject(
-		catalog_relation("run_name"),
-		hash_combine(run->owner, hash_bytes((const unsigned char *) run->name,
-											(int) strlen(run->name))),
-		0, ExclusiveLock);
+	taken = !lock_name(run);
 	foreach(lc, run_ids(run->owner, run->name, true))
 		taken |= is_active(run_status(*(int64 *) lfirst(lc)));
 
