@@ -2,7 +2,8 @@
 # results are equal, and prints medians and ratios.
 #
 # The arguments are suites, or suite/pattern for some of a suite's cases.
-# ROUNDS in the environment is the number of timings of each contender, and
+# ROUNDS in the environment is the number of timings of each contender, but
+# one that takes ONCE_ABOVE seconds is timed only once.
 # SCALE multiplies the sizes that the suites pass through scaled().
 #
 # A suite is a file in suites/ that returns a hash:
@@ -35,6 +36,7 @@ use Time::HiRes qw(time);
 use Session;
 
 my $ROUNDS = $ENV{ROUNDS} // 3;
+my $ONCE_ABOVE = $ENV{ONCE_ABOVE} // 'inf';
 my $SUITES = dirname(__FILE__) . '/suites';
 
 sub scaled
@@ -118,7 +120,8 @@ sub run_case
 	$control->query($case->{setup} // '');
 	for (1 .. min($ROUNDS, $case->{rounds} // $ROUNDS))
 	{
-		measure($control, $case, $_) for @contenders;
+		measure($control, $case, $_)
+		  for grep { ($_->{seconds}[0] // 0) < $ONCE_ABOVE } @contenders;
 	}
 
 	my $own = median(@{ $contenders[0]{seconds} });
