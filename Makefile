@@ -29,7 +29,7 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 # These targets install what they need, so they must work without PGXS.
-SCRIPTED = demo test test-versions bench lint
+SCRIPTED = demo test test-versions bench lint dist deb
 
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -74,3 +74,10 @@ bench:
 
 lint:
 	@test/lint.sh
+
+dist:
+	git archive --prefix=$(EXTENSION)-$(EXTVERSION)/ \
+		-o $(EXTENSION)-$(EXTVERSION).tar.gz HEAD
+
+deb:
+	@tools/deb.sh $(EXTVERSION)

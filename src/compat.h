@@ -75,7 +75,6 @@
 #define expandRTE(rte, rti, up, ...)                                           \
 	expandRTE(rte, rti, up, VAR_RETURNING_DEFAULT, __VA_ARGS__)
 #define get_op_btree_interpretation(opno) get_op_index_interpretation(opno)
-#define heap_form_minimal_tuple(...) heap_form_minimal_tuple(__VA_ARGS__, 0)
 #define index_beginscan(table, index, snapshot, ...)                           \
 	index_beginscan(table, index, snapshot, NULL, __VA_ARGS__)
 #define lc_collate_is_c(collation)                                             \

@@ -13,7 +13,7 @@ need libperl-critic-perl command -v perlcritic
 install_missing
 
 find src -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
-shellcheck -x .ci/run test/*.sh
+shellcheck -x .ci/run test/*.sh tools/*.sh
 perlcritic --quiet test
 
 make -s clean

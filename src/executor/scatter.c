@@ -24,9 +24,6 @@
 #define MAX_OUTPUT_BUFFER ((Size) 256 * 1024)
 #define TRAILER_MAGIC 0x53434154
 
-/* What scatter_put() stores before a record. */
-#define LENGTH_SIZE MAXALIGN(sizeof(uint32))
-
 typedef struct ChunkLink
 {
 	uint64 offset;
@@ -76,8 +73,6 @@ struct ScatterReader
 	MemoryContext context;
 	char *chunk;
 	Size capacity;
-	char *position; /* of scatter_next() in the chunk */
-	Size remaining;
 	uint64 unread; /* bytes of the open bucket that are still in the files */
 	int current;
 	int nfiles;
@@ -217,19 +212,6 @@ scatter_reserve_slowly(ScatterWriter *writer, int bucket, Size size)
 	writer->large_size = size;
 	writer->large_bucket = bucket;
 	return writer->large;
-}
-
-void
-scatter_put(ScatterWriter *writer, int bucket, const void *record, Size size)
-{
-	Size total = LENGTH_SIZE + MAXALIGN(size);
-	char *room = scatter_reserve(writer, bucket, total);
-
-	Assert(size <= PG_UINT32_MAX);
-	memset(room, 0, LENGTH_SIZE);
-	memset(room + total - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
-	*(uint32 *) room = size;
-	memcpy(room + LENGTH_SIZE, record, size);
 }
 
 /* Complete the file, which stays open, and free the writer. */
@@ -376,7 +358,6 @@ scatter_open_bucket(ScatterReader *reader, int bucket)
 		total.bytes += entry.total.bytes;
 	}
 	reader->current = 0;
-	reader->remaining = 0;
 	reader->unread = total.bytes;
 	return total;
 }
@@ -433,24 +414,6 @@ scatter_next_chunk(ScatterReader *reader, Size *size)
 	return buffer_chunk(reader, file);
 }
 
-char *
-scatter_next(ScatterReader *reader, Size *size)
-{
-	char *record;
-
-	if (reader->remaining == 0)
-	{
-		reader->position = scatter_next_chunk(reader, &reader->remaining);
-		if (reader->position == NULL)
-			return NULL;
-	}
-	*size = *(uint32 *) reader->position;
-	record = reader->position + LENGTH_SIZE;
-	reader->position = record + MAXALIGN(*size);
-	reader->remaining -= LENGTH_SIZE + MAXALIGN(*size);
-	return record;
-}
-
 void
 scatter_read_bucket(ScatterReader *reader, char *destination)
 {
@@ -476,16 +439,4 @@ scatter_end_read(ScatterReader *reader)
 		FileClose(reader->files[i].file);
 	pfree(reader->chunk);
 	pfree(reader);
-}
-
-void
-scatter_delete(FileSet *fileset, const char *name, int nparticipants)
-{
-	for (int i = 0; i < nparticipants; i++)
-	{
-		char path[MAXPGPATH];
-
-		file_name(path, name, i);
-		FileSetDelete(fileset, path, true);
-	}
 }

@@ -9,12 +9,9 @@
  *
  * A writer or reader lives in the memory context and the resource owner in
  * which it begins, so it must end in the same transaction.  The files stay
- * until scatter_delete() or until their FileSet is deleted.
+ * until their FileSet is deleted.
  *
- * There are two ways to use a scatter, which must not be mixed.  With
- * scatter_put() and scatter_next(), records keep their length and are
- * MAXALIGNed.  With scatter_reserve() and scatter_next_chunk(), they lie back
- * to back, and the caller must be able to tell where each ends.
+ * Records lie back to back, so the caller must be able to tell where each ends.
  */
 #ifndef PARTEXEC_SCATTER_H
 #define PARTEXEC_SCATTER_H
@@ -34,8 +31,6 @@ typedef struct ScatterSize
 extern ScatterWriter *scatter_begin_write(FileSet *fileset, const char *name,
 										  int participant, int nbuckets,
 										  Size budget);
-extern void scatter_put(ScatterWriter *writer, int bucket, const void *record,
-						Size size);
 
 /* Room for a record, to be filled before the next call on this writer. */
 static inline char *scatter_reserve(ScatterWriter *writer, int bucket,
@@ -58,10 +53,9 @@ extern ScatterReader *scatter_begin_read(FileSet *fileset, const char *name,
 extern ScatterSize scatter_open_bucket(ScatterReader *reader, int bucket);
 
 /*
- * The open bucket's next record, or its next run of whole records; NULL at the
+ * The open bucket's next run of whole records; NULL at the
  * end.  The result is MAXALIGNed, and valid until the next call on this reader.
  */
-extern char *scatter_next(ScatterReader *reader, Size *size);
 extern char *scatter_next_chunk(ScatterReader *reader, Size *size);
 
 /* Instead of the above: all of a bucket just opened, into room for its bytes.
@@ -69,9 +63,6 @@ extern char *scatter_next_chunk(ScatterReader *reader, Size *size);
 extern void scatter_read_bucket(ScatterReader *reader, char *destination);
 
 extern void scatter_end_read(ScatterReader *reader);
-
-extern void scatter_delete(FileSet *fileset, const char *name,
-						   int nparticipants);
 
 /* The rest is private, and here only so that scatter_reserve() is inlined. */
 

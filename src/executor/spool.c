@@ -14,7 +14,6 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "compat.h"
 #include "executor/scatter.h"
@@ -30,7 +29,6 @@ typedef struct Spooler
 	int *buckets; /* by the id of a package */
 	ScatterWriter *writer;
 	TupleDesc descriptor;
-	MemoryContext row_context;
 } Spooler;
 
 TupleDesc
@@ -65,6 +63,26 @@ spool_layout_serves(const SpoolLayout *layout, Oid source, Bitmapset *columns)
 						  : bms_is_subset(columns, held);
 }
 
+/* Like heap_form_minimal_tuple(), but right in the bucket's buffer. */
+static void
+put_tuple(Spooler *spooler, int bucket, Datum *values, bool *nulls,
+		  bool has_null)
+{
+	TupleDesc descriptor = spooler->descriptor;
+	Size header = MAXALIGN(SizeofMinimalTupleHeader +
+						   (has_null ? BITMAPLEN(descriptor->natts) : 0));
+	Size data = heap_compute_data_size(descriptor, values, nulls);
+	MinimalTuple tuple = (MinimalTuple) scatter_reserve(
+		spooler->writer, bucket, MAXALIGN(header + data));
+
+	memset(tuple, 0, MAXALIGN(header + data));
+	tuple->t_len = header + data;
+	tuple->t_hoff = header + MINIMAL_TUPLE_OFFSET;
+	tuple->t_infomask2 = descriptor->natts;
+	heap_fill_tuple(descriptor, values, nulls, (char *) tuple + header, data,
+					&tuple->t_infomask, has_null ? tuple->t_bits : NULL);
+}
+
 static bool
 spool_row(TupleTableSlot *row, void *arg)
 {
@@ -72,27 +90,29 @@ spool_row(TupleTableSlot *row, void *arg)
 	Package *package = package_router_find(spooler->router, row);
 	Datum *values = row->tts_values + package_router_width(spooler->router);
 	bool *nulls = row->tts_isnull + package_router_width(spooler->router);
-	MemoryContext old;
-	MinimalTuple tuple;
+	List *fetched = NIL;
+	bool has_null = false;
 
 	if (package == NULL)
 		return true;
 
 	/* The spool may outlive the snapshot that keeps TOAST values alive. */
-	old = MemoryContextSwitchTo(spooler->row_context);
 	for (int i = 0; i < spooler->descriptor->natts; i++)
 	{
+		has_null |= nulls[i];
 		if (TupleDescAttr(spooler->descriptor, i)->attlen == -1 && !nulls[i] &&
 			VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] = PointerGetDatum(detoast_external_attr(
-				(struct varlena *) DatumGetPointer(values[i])));
+		{
+			fetched = lappend(
+				fetched, detoast_external_attr(
+							 (struct varlena *) DatumGetPointer(values[i])));
+			values[i] = PointerGetDatum(llast(fetched));
+		}
 	}
-	tuple = heap_form_minimal_tuple(spooler->descriptor, values, nulls);
-	MemoryContextSwitchTo(old);
 
-	scatter_put(spooler->writer, spooler->buckets[package->id], tuple,
-				tuple->t_len);
-	MemoryContextReset(spooler->row_context);
+	put_tuple(spooler, spooler->buckets[package->id], values, nulls, has_null);
+	if (fetched != NIL)
+		list_free_deep(fetched);
 	return true;
 }
 
@@ -131,8 +151,6 @@ spool_write(const Spool *spool, const Partitioning *partitioning,
 			foreach_current_index(lc);
 
 	spooler.descriptor = spool_descriptor(spool->layout);
-	spooler.row_context = AllocSetContextCreate(
-		CurrentMemoryContext, "partexec spool row", ALLOCSET_DEFAULT_SIZES);
 	spooler.writer =
 		scatter_begin_write(spool->files, SPOOL_NAME, 0, list_length(packages),
 							work_mem * (Size) 1024);
@@ -140,7 +158,6 @@ spool_write(const Spool *spool, const Partitioning *partitioning,
 	sql_add_filters(sql, filters);
 	sql_run(sql, spool_row, &spooler);
 	scatter_end_write(spooler.writer);
-	MemoryContextDelete(spooler.row_context);
 }
 
 ScatterReader *

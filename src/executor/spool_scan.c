@@ -28,6 +28,8 @@ typedef struct SpoolScanState
 	CustomScanState base;
 	Spool spool;
 	ScatterReader *reader;
+	char *chunk; /* the next record */
+	Size chunk_left;
 	TupleTableSlot *record;
 
 	/* To fetch rows by key. */
@@ -86,19 +88,22 @@ spool_scan_begin(CustomScanState *node, EState *estate, int eflags)
 static bool
 next_record(SpoolScanState *state)
 {
-	Size size;
-	char *record;
+	MinimalTuple tuple;
 
 	if (state->reader == NULL)
 	{
 		state->reader = spool_begin_read(&state->spool);
 		scatter_open_bucket(state->reader, state->spool.bucket);
 	}
-
-	record = scatter_next(state->reader, &size);
-	if (record == NULL)
+	if (state->chunk_left == 0)
+		state->chunk = scatter_next_chunk(state->reader, &state->chunk_left);
+	if (state->chunk == NULL)
 		return false;
-	ExecStoreMinimalTuple((MinimalTuple) record, state->record, false);
+
+	tuple = (MinimalTuple) state->chunk;
+	state->chunk += MAXALIGN(tuple->t_len);
+	state->chunk_left -= MAXALIGN(tuple->t_len);
+	ExecStoreMinimalTuple(tuple, state->record, false);
 	slot_getallattrs(state->record);
 	return true;
 }
@@ -166,6 +171,7 @@ spool_scan_rescan(CustomScanState *node)
 
 	if (state->reader != NULL)
 		scatter_open_bucket(state->reader, state->spool.bucket);
+	state->chunk_left = 0;
 	ExecScanReScan(&node->ss);
 }
 

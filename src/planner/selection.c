@@ -22,6 +22,7 @@
 #include "planner/current.h"
 #include "planner/guard.h"
 #include "planner/in_package.h"
+#include "planner/jointree.h"
 #include "planner/selection.h"
 
 static planner_hook_type previous_planner = NULL;
@@ -106,30 +107,6 @@ source_operands(const SourceUse *use, List *keys)
 	return operands;
 }
 
-/* Put a condition right on one entry of a join tree, wherever that stands. */
-static Node *
-restrict_entry(Node *node, Index rti, Expr *condition)
-{
-	ListCell *lc;
-
-	if (IsA(node, RangeTblRef) && ((RangeTblRef *) node)->rtindex == rti)
-		return (Node *) makeFromExpr(list_make1(node), (Node *) condition);
-
-	if (IsA(node, JoinExpr))
-	{
-		((JoinExpr *) node)->larg =
-			restrict_entry(((JoinExpr *) node)->larg, rti, condition);
-		((JoinExpr *) node)->rarg =
-			restrict_entry(((JoinExpr *) node)->rarg, rti, condition);
-	}
-	else if (IsA(node, FromExpr))
-	{
-		foreach(lc, ((FromExpr *) node)->fromlist)
-			lfirst(lc) = restrict_entry(lfirst(lc), rti, condition);
-	}
-	return node;
-}
-
 /*
  * The planner wants the source of MERGE to be one relation or one join.  So a
  * relation gets its condition from a join with a single empty row.
@@ -186,8 +163,7 @@ select_on_source(const SourceUse *use, bool filters_only)
 			 IsA(linitial(query->jointree->fromlist), RangeTblRef))
 		restrict_merge_source(query, make_ands_explicit(conditions));
 	else
-		restrict_entry((Node *) query->jointree, use->rti,
-					   make_ands_explicit(conditions));
+		restrict_entry(query, use->rti, conditions);
 }
 
 /* The target's columns for keys, in a statement that the rewriter has finished.

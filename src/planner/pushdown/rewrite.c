@@ -17,6 +17,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/ruleutils.h"
 
+#include "planner/jointree.h"
 #include "planner/pushdown/ctes.h"
 #include "planner/pushdown/filter.h"
 #include "planner/pushdown/joins.h"
@@ -113,29 +114,6 @@ remark_on_scan(Level *level, int rti, Node *expr)
 		   level->name, what);
 }
 
-/* Put a WHERE clause right around one relation of a join tree. */
-static Node *
-restrict_relation(Node *node, int rti, Node *quals)
-{
-	ListCell *lc;
-
-	if (IsA(node, FromExpr))
-	{
-		foreach(lc, ((FromExpr *) node)->fromlist)
-			lfirst(lc) = restrict_relation(lfirst(lc), rti, quals);
-	}
-	else if (IsA(node, JoinExpr))
-	{
-		JoinExpr *join = (JoinExpr *) node;
-
-		join->larg = restrict_relation(join->larg, rti, quals);
-		join->rarg = restrict_relation(join->rarg, rti, quals);
-	}
-	else if (castNode(RangeTblRef, node)->rtindex == rti)
-		return (Node *) makeFromExpr(list_make1(node), quals);
-	return node;
-}
-
 static bool
 is_redundant(Query *query, Node *expr)
 {
@@ -176,8 +154,7 @@ add_to_scan(Level *level, int rti, List *filters)
 	if (quals == NIL)
 		return;
 
-	restrict_relation((Node *) query->jointree, rti,
-					  (Node *) make_ands_explicit(quals));
+	restrict_entry(query, rti, quals);
 	level->rewrite->changed = true;
 }
 
