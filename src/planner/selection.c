@@ -280,6 +280,7 @@ selection_planner(Query *parse, const char *text, int options,
 		previous_planner ? previous_planner : standard_planner;
 	Selection *selection;
 	const char *key;
+	bool expanded;
 	Routing *outer;
 	PlannedStmt *plan;
 
@@ -292,7 +293,7 @@ selection_planner(Query *parse, const char *text, int options,
 		refuse_assigned_key(key);
 	if (selection != NULL)
 		select_package(parse, selection);
-	(void) expand_in_package(parse);
+	expanded = expand_in_package(parse) != NIL;
 
 	outer = routing_offer(selection ? selection->routing : NULL);
 	PG_TRY();
@@ -305,8 +306,12 @@ selection_planner(Query *parse, const char *text, int options,
 	}
 	PG_END_TRY();
 
-	/* What in_package() may do depends on the current user. */
-	plan->dependsOnRole = true;
+	/*
+	 * What in_package() may do depends on the current user.  A plan that reads
+	 * no table has no inlined call to fear, and must stay unmarked, or PL/pgSQL
+	 * would not evaluate its expressions the fast way.
+	 */
+	plan->dependsOnRole |= expanded || plan->relationOids != NIL;
 	return plan;
 }
 
