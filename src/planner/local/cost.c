@@ -20,7 +20,8 @@
 #include "executor/local/sortkey.h"
 #include "planner/local/stage.h"
 
-#define SEND_WEIGHT 0.5 /* these five for each row */
+#define SETUP_WEIGHT 4000 /* once, so a tiny input gains nothing */
+#define SEND_WEIGHT 0.5	  /* these five for each row */
 #define COLUMN_WEIGHT 0.25
 #define KEY_WEIGHT 0.5
 #define GROUP_WEIGHT 1.0
@@ -29,10 +30,42 @@
 #define COMPARISON_WEIGHT 2.0
 #define COLLATION_WEIGHT 12.0
 
+static int
+row_bytes(const Path *input)
+{
+	return INTALIGN(sizeof(Row) + input->pathtarget->width);
+}
+
 double
 exchanged_bytes(const Stage *stage, const Path *input)
 {
-	return stage->input_rows * INTALIGN(sizeof(Row) + input->pathtarget->width);
+	return stage->input_rows * row_bytes(input);
+}
+
+/* Of writing an input to its buckets, or of reading it back. */
+static Cost
+file_cost(const Path *input)
+{
+	return seq_page_cost * input->rows * row_bytes(input) / BLCKSZ / 2;
+}
+
+static Cost
+sending_cost(const Path *input, int keys)
+{
+	int columns = list_length(input->pathtarget->exprs);
+
+	return input->total_cost + file_cost(input) +
+		   cpu_operator_cost *
+			   (SETUP_WEIGHT + input->rows * (SEND_WEIGHT + KEY_WEIGHT * keys +
+											  COLUMN_WEIGHT * columns));
+}
+
+/* What any exchange costs on this input, without a look at the statistics. */
+Cost
+least_exchange_cost(const Path *input)
+{
+	return sending_cost(input, 1) + file_cost(input) +
+		   cpu_operator_cost * input->rows * GROUP_WEIGHT;
 }
 
 /* The share of all rows that the most common key has, as far as is known. */
@@ -107,8 +140,6 @@ cost_exchange(Stage *stage, Path *path, const Path *input,
 {
 	List *keys =
 		get_sortgrouplist_exprs(spec->keys, stage->root->processed_tlist);
-	double pages = exchanged_bytes(stage, input) / stage->input_rows *
-				   input->rows / BLCKSZ;
 	double group_rows;
 	double largest;
 	double received;
@@ -128,14 +159,9 @@ cost_exchange(Stage *stage, Path *path, const Path *input,
 	/* One participant gets all of the largest group. */
 	received = Max(input->rows, stage->input_rows * largest);
 
-	path->startup_cost =
-		input->total_cost + seq_page_cost * pages / 2 + SETUP_COST +
-		cpu_operator_cost * input->rows *
-			(SEND_WEIGHT + KEY_WEIGHT * list_length(keys) +
-			 COLUMN_WEIGHT * list_length(input->pathtarget->exprs));
+	path->startup_cost = sending_cost(input, list_length(keys));
 	path->total_cost =
-		path->startup_cost +
-		seq_page_cost * pages * (0.5 + 2 * stage->overflow) +
+		path->startup_cost + file_cost(input) * (1 + 4 * stage->overflow) +
 		cpu_operator_cost * received *
 			(GROUP_WEIGHT + OVERFLOW_WEIGHT * stage->overflow +
 			 sort_weight(stage, spec,

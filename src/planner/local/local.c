@@ -214,14 +214,14 @@ wanted_share(const Step *step, const Path *path)
 static bool
 stock_path_suffices(const Step *step)
 {
-	Cost reading = step->input->cheapest_total_path->total_cost;
+	RelOptInfo *input = step->input;
+	Cost least = least_exchange_cost(input->cheapest_total_path);
 	ListCell *lc;
 
-	if (step->input->partial_pathlist != NIL)
-		reading =
-			Min(reading,
-				((Path *) linitial(step->input->partial_pathlist))->total_cost);
-	reading += disabled_nodes_cost(step->input->cheapest_total_path);
+	if (input->partial_pathlist != NIL)
+		least =
+			Min(least, least_exchange_cost(linitial(input->partial_pathlist)));
+	least += disabled_nodes_cost(input->cheapest_total_path);
 
 	foreach(lc, step->stage.rel->pathlist)
 	{
@@ -230,7 +230,7 @@ stock_path_suffices(const Step *step)
 		if (disabled_nodes_cost(path) + path->startup_cost +
 				wanted_share(step, path) *
 					(path->total_cost - path->startup_cost) <
-			reading + SETUP_COST)
+			least)
 			return true;
 	}
 	return false;
@@ -383,5 +383,4 @@ local_execution_init(void)
 	next_upper_paths_hook = create_upper_paths_hook;
 	create_upper_paths_hook = create_upper_paths;
 	paths_install_hook();
-	jit_install_hook();
 }

@@ -30,10 +30,17 @@ typedef struct LocalPath
 	List *run_condition;
 } LocalPath;
 
+/* What is left to do when the planner is done with a statement. */
+typedef struct Planning
+{
+	List *nodes;
+	Cost uncompiled;
+} Planning;
+
 static planner_hook_type next_planner_hook = NULL;
 
-/* Our nodes in the plan that is being made, unless the hook was bypassed. */
-static List **planned_nodes = NULL;
+/* Of the plan that is being made, unless the hook was bypassed. */
+static Planning *planning = NULL;
 
 static Plan *
 create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
@@ -42,10 +49,6 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	LocalPath *local = (LocalPath *) path;
 	CustomScan *plan = makeNode(CustomScan);
 	Plan *child = linitial(children);
-
-	if (local->methods == &exchange_methods ||
-		local->methods == &distinct_methods)
-		jit_note_exchange(&path->path, child);
 
 	if (list_member_ptr(root->upper_rels[UPPERREL_GROUP_AGG], rel))
 		forget_presorted_aggregates(root);
@@ -58,8 +61,14 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 	plan->custom_exprs = local->run_condition;
 	plan->custom_private = path->custom_private;
 	plan->custom_scan_tlist = copyObject(child->targetlist);
-	if (planned_nodes != NULL)
-		*planned_nodes = lappend(*planned_nodes, plan);
+
+	if (planning != NULL)
+	{
+		planning->nodes = lappend(planning->nodes, plan);
+		if (local->methods == &exchange_methods ||
+			local->methods == &distinct_methods)
+			planning->uncompiled += uncompiled_cost(&path->path, child);
+	}
 	return &plan->scan.plan;
 }
 
@@ -86,22 +95,25 @@ static PlannedStmt *
 plan_statement(Query *query, const char *text, int options,
 			   ParamListInfo parameters)
 {
-	List **outer = planned_nodes;
-	List *nodes = NIL;
+	Planning *outer = planning;
+	Planning own = {NIL};
 	PlannedStmt *statement;
 
-	planned_nodes = &nodes;
+	planning = &own;
 	PG_TRY();
 	{
 		statement = next_planner_hook(query, text, options, parameters);
-		for (int i = 0; i < list_length(nodes); i++)
-			refer_to_child(list_nth(nodes, i));
 	}
 	PG_FINALLY();
 	{
-		planned_nodes = outer;
+		planning = outer;
 	}
 	PG_END_TRY();
+
+	for (int i = 0; i < list_length(own.nodes); i++)
+		refer_to_child(list_nth(own.nodes, i));
+	if (own.uncompiled > 0)
+		reconsider_jit(statement, own.uncompiled);
 	return statement;
 }
 

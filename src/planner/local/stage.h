@@ -10,9 +10,6 @@
 
 #include "executor/local/spec.h"
 
-/* Of an exchange, whatever its input: a tiny one gains nothing. */
-#define SETUP_COST (4000 * cpu_operator_cost)
-
 /* A path is built twice: on a complete input, and on a partial one. */
 typedef struct Stage
 {
@@ -52,14 +49,15 @@ extern PathTarget *extend_target(PlannerInfo *root, PathTarget *target,
 
 /* cost.c */
 extern double exchanged_bytes(const Stage *stage, const Path *input);
+extern Cost least_exchange_cost(const Path *input);
 extern void cost_exchange(Stage *stage, Path *path, const Path *input,
 						  const ExchangeSpec *spec);
 extern void cost_operator(const Stage *stage, Path *path, Path *stock,
 						  const Path *exchange, Cost own, List *filter);
 
 /* jit.c */
-extern void jit_install_hook(void);
-extern void jit_note_exchange(const Path *exchange, Plan *input);
+extern Cost uncompiled_cost(const Path *exchange, Plan *input);
+extern void reconsider_jit(PlannedStmt *statement, Cost uncompiled);
 
 /* order.c */
 extern List *query_aggregates(PlannerInfo *root);

@@ -108,6 +108,8 @@ my @OVERHEAD = (
 		OVER (PARTITION BY region / 64 ORDER BY posted) AS n FROM SOURCE) q',
 	'DISTINCT ON drops nothing' => 'SELECT DISTINCT ON (amount, customer) id
 		FROM SOURCE ORDER BY amount, customer, id OFFSET 1e9',
+	'an index selects 200 rows' => 'SELECT *, rank() OVER (PARTITION BY customer
+		ORDER BY posted) FROM SOURCE WHERE id BETWEEN 101 AND 300 OFFSET 1e9',
 	'no local step' => 'SELECT count(*) FROM
 		(SELECT sum(amount) FROM SOURCE GROUP BY region) q',);
 
@@ -280,11 +282,12 @@ sub overhead_case
 {
 	my ($name, $template, $rows) = @_;
 	my $table = $rows == $ROWS ? 'ledger' : "ledger_$rows";
-	my $times = $template =~ /LIMIT/ ? 2000 : max(1, int($ROWS / $rows / 4));
+	my $times = $template =~ /LIMIT|WHERE/ ? 500 : max(1, int($ROWS / $rows / 20));
 	my $sql = join ";\n", ($template =~ s/SOURCE/$table/r) x $times;
 
 	return {
 		name => "overhead, $rows rows: $name",
+		repeats => $rows < $ROWS || $times > 1 ? 9 : 1,
 		setup => "SELECT to_regclass('$table') IS NULL AS missing \\gset
 			\\if :missing
 			CREATE TABLE $table AS SELECT * FROM ledger WHERE id <= $rows;
