@@ -55,7 +55,7 @@ CREATE FUNCTION partexec.unmanage(parent regclass)
 COMMENT ON FUNCTION partexec.unmanage IS
 	'leave a plain partitioned table';
 
-CREATE FUNCTION partexec.may_be_full(partition oid, max_rows bigint)
+CREATE FUNCTION partexec.may_be_full(partition oid)
 	RETURNS boolean
 	AS 'MODULE_PATHNAME', 'partexec_may_be_full'
 	LANGUAGE C STRICT;

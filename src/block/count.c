@@ -15,11 +15,6 @@
 #include "compat.h"
 #include "partitioning/limit.h"
 
-/* A count is spared only under a limit this high, and this far above the
- * estimate. */
-#define HIGH_LIMIT 2000000000
-#define ESTIMATE_MARGIN 100
-
 /* Like selection_may_exceed(), but asks no server: some may not be needed. */
 bool
 job_needs_count(const Job *job)
@@ -29,8 +24,7 @@ job_needs_count(const Job *job)
 	if (job->partitioning->ncuts == 0 ||
 		get_rel_relkind(source) == RELKIND_VIEW || source_pages(source) >= 0)
 		return selection_may_exceed(job->partitioning, job->max_rows);
-	return job->max_rows < HIGH_LIMIT ||
-		   source_rows(source) * ESTIMATE_MARGIN > (double) job->max_rows;
+	return estimate_may_exceed(source_rows(source), job->max_rows);
 }
 
 /* The shares of a query for each package's number and rows, where it can be

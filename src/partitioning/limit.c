@@ -46,15 +46,22 @@ select_from(Oid source, const char *tail)
 }
 
 /*
- * Is a count needed?  The size of a table proves that it has at most so many
- * rows.  Other sources offer no proof, and are spared the count only where the
- * limit is in the billions and the estimate is nowhere near.
+ * An estimate proves nothing.  It spares a count only where the limit is in the
+ * billions, and the estimate nowhere near.
  */
+bool
+estimate_may_exceed(double rows, int64 limit)
+{
+	return limit < DEFAULT_MAX_ROWS || rows * ESTIMATE_MARGIN > (double) limit;
+}
+
+/* Is a count needed?  The size of a table proves how many rows it can have. */
 bool
 selection_may_exceed(const Partitioning *partitioning, int64 limit)
 {
 	double pages;
 	Sql *sql;
+	PlannedStmt *plan;
 
 	if (partitioning->ncuts == 0)
 		return false;
@@ -62,14 +69,11 @@ selection_may_exceed(const Partitioning *partitioning, int64 limit)
 	pages = source_pages(partitioning->source);
 	if (pages >= 0)
 		return pages * MaxHeapTuplesPerPage > limit;
-	if (limit < DEFAULT_MAX_ROWS)
-		return true;
 
 	sql = select_from(partitioning->source, "");
-	return pg_plan_query(linitial(QueryRewrite(sql->query)), sql->text, 0, NULL)
-				   ->planTree->plan_rows *
-			   ESTIMATE_MARGIN >
-		   limit;
+	plan =
+		pg_plan_query(linitial(QueryRewrite(sql->query)), sql->text, 0, NULL);
+	return estimate_may_exceed(plan->planTree->plan_rows, limit);
 }
 
 /* The rows of the source in a package; the count stops once it is past the

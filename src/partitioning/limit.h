@@ -9,6 +9,7 @@
 
 extern void limit_init(void);
 extern int64 row_limit(int64 requested);
+extern bool estimate_may_exceed(double rows, int64 limit);
 extern bool selection_may_exceed(const Partitioning *partitioning, int64 limit);
 extern uint64 count_selection(const Partitioning *partitioning,
 							  const Package *package, List *filters,

@@ -14,13 +14,13 @@
 #include "postmaster/postmaster.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "run/pool_internal.h"
+#include "support/segment.h"
 
 int max_workers_setting;
 
@@ -109,32 +109,10 @@ leave_at_exit(dsm_segment *segment, Datum arg)
 	LWLockRelease(&pool->lock);
 }
 
-/* The handle alone is small enough for the main segment's spare room. */
-static dsm_segment *
-map_pool(Size size)
+static void
+initialize_pool(void *address)
 {
-	dsm_segment *segment;
-	dsm_handle *handle;
-	bool found;
-
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	handle = ShmemInitStruct("partexec", sizeof(dsm_handle), &found);
-	if (!found)
-		*handle = DSM_HANDLE_INVALID;
-
-	if (*handle != DSM_HANDLE_INVALID)
-		segment = dsm_attach(*handle);
-	else
-	{
-		segment = dsm_create(size, 0);
-		memset(dsm_segment_address(segment), 0, size);
-		LWLockInitialize(&((Pool *) dsm_segment_address(segment))->lock,
-						 LWLockNewTrancheId());
-		dsm_pin_segment(segment);
-		*handle = dsm_segment_handle(segment);
-	}
-	LWLockRelease(AddinShmemInitLock);
-	return segment;
+	LWLockInitialize(&((Pool *) address)->lock, LWLockNewTrancheId());
 }
 
 void
@@ -144,9 +122,10 @@ lock_pool(LWLockMode mode)
 	{
 		Size members =
 			MAXALIGN(offsetof(Pool, members) + MaxBackends * sizeof(Member));
-		dsm_segment *segment = map_pool(members + SLOT_COUNT * sizeof(RunSlot));
+		dsm_segment *segment = map_named_segment(
+			"partexec", members + SLOT_COUNT * sizeof(RunSlot),
+			initialize_pool);
 
-		dsm_pin_mapping(segment);
 		pool = dsm_segment_address(segment);
 		pool_slots = (RunSlot *) ((char *) pool + members);
 		LWLockRegisterTranche(pool->lock.tranche, "partexec");

@@ -114,19 +114,27 @@ take_census(Relation rel, const Counter *counter)
 	return census;
 }
 
-/* Returns false if the relation has no trigger that keeps the counter. */
-static bool
+/* Returns the trigger that keeps the counter, if the relation has it. */
+static const Trigger *
 open_counter(Counter *counter, Relation rel)
 {
-	Oid trigger = InvalidOid;
+	const Trigger *trigger = NULL;
 
 	for (int i = 0; rel->trigdesc && i < rel->trigdesc->numtriggers; i++)
 	{
-		if (strcmp(rel->trigdesc->triggers[i].tgname, LIMIT_TRIGGER) == 0)
-			trigger = rel->trigdesc->triggers[i].tgoid;
+		if (strcmp(rel->trigdesc->triggers[i].tgname, LIMIT_TRIGGER) == 0 &&
+			rel->trigdesc->triggers[i].tgnargs == 1)
+			trigger = &rel->trigdesc->triggers[i];
 	}
-	counter_open(counter, trigger, rel->rd_rel->relfilenode);
-	return OidIsValid(trigger);
+	counter_open(counter, trigger ? trigger->tgoid : InvalidOid,
+				 rel->rd_rel->relfilenode);
+	return trigger;
+}
+
+static int64
+trigger_limit(const Trigger *trigger)
+{
+	return row_limit(pg_strtoint64(trigger->tgargs[0]));
 }
 
 static int64
@@ -208,27 +216,40 @@ enforce(Relation rel, const Counter *counter, int64 limit)
 	}
 }
 
+pg_noreturn static void
+not_from_trigger(const char *function)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+		errmsg("%s() is only for the trigger of a managed table", function));
+}
+
+/*
+ * The server reads and prepares a WHEN condition anew for each statement, so
+ * the limit is not in it.
+ */
 static Intake *
 begin_intake(FunctionCallInfo fcinfo)
 {
 	Intake *intake =
 		MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(Intake));
+	const Trigger *trigger;
 	LOCKTAG tag;
 	Relation rel;
 
 	intake->partition = PG_GETARG_OID(0);
-	intake->limit = row_limit(PG_GETARG_INT64(1));
 
 	/* Only a writer learns anything about a partition. */
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, intake->partition);
 	if (!LockHeldByMe(&tag, RowExclusiveLock))
-		ereport(
-			ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-			errmsg("may_be_full() is only for the trigger of a managed table"));
+		not_from_trigger("may_be_full");
 
-	rel = relation_open(intake->partition, NoLock);
-	(void) open_counter(&intake->counter, rel);
-	relation_close(rel, NoLock);
+	rel = RelationIdGetRelation(intake->partition);
+	trigger = rel ? open_counter(&intake->counter, rel) : NULL;
+	if (trigger == NULL)
+		not_from_trigger("may_be_full");
+	intake->limit = trigger_limit(trigger);
+	RelationClose(rel);
 	return fcinfo->flinfo->fn_extra = intake;
 }
 
@@ -251,19 +272,15 @@ Datum
 partexec_enforce_row_limit(PG_FUNCTION_ARGS)
 {
 	TriggerData *call = (TriggerData *) fcinfo->context;
+	const Trigger *trigger;
 	Counter counter;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || call->tg_trigger->tgnargs != 1 ||
-		!TRIGGER_FIRED_AFTER(call->tg_event))
-		ereport(
-			ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-			errmsg(
-				"enforce_row_limit() is only for the trigger of a managed table"));
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(call->tg_event))
+		not_from_trigger("enforce_row_limit");
 
 	if (call->tg_relation->rd_rel->relkind == RELKIND_RELATION &&
-		open_counter(&counter, call->tg_relation))
-		enforce(call->tg_relation, &counter,
-				row_limit(pg_strtoint64(call->tg_trigger->tgargs[0])));
+		(trigger = open_counter(&counter, call->tg_relation)) != NULL)
+		enforce(call->tg_relation, &counter, trigger_limit(trigger));
 	return PointerGetDatum(NULL);
 }
 
@@ -315,8 +332,8 @@ capacity_install(const Managed *table)
 	capacity_remove(table->relid);
 	sql_command("CREATE TRIGGER " LIMIT_TRIGGER " AFTER INSERT ON %s"
 				" FOR EACH ROW"
-				" WHEN (partexec.may_be_full(NEW.tableoid, '%lld'))"
+				" WHEN (partexec.may_be_full(NEW.tableoid))"
 				" EXECUTE FUNCTION partexec.enforce_row_limit('%lld');"
 				"ALTER TABLE %s ENABLE ALWAYS TRIGGER " LIMIT_TRIGGER,
-				name, limit, limit, name);
+				name, limit, name);
 }

@@ -11,11 +11,9 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/dsm.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 
+#include "support/segment.h"
 #include "table/counter.h"
 
 #define SETS 4096
@@ -39,45 +37,20 @@ typedef struct CounterSet
 
 static CounterSet *sets = NULL;
 
-/* The library need not be preloaded, so only a handle is in the main segment.
- */
 static void
-attach(void)
+initialize_sets(void *address)
 {
-	dsm_handle *handle;
-	dsm_segment *segment;
-	bool found;
-
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	handle =
-		ShmemInitStruct("partexec row counters", sizeof(dsm_handle), &found);
-	if (!found)
-		*handle = DSM_HANDLE_INVALID;
-	if (*handle != DSM_HANDLE_INVALID)
-		segment = dsm_attach(*handle);
-	else
-	{
-		CounterSet *fresh;
-
-		segment = dsm_create(SETS * sizeof(CounterSet), 0);
-		fresh = dsm_segment_address(segment);
-		memset(fresh, 0, SETS * sizeof(CounterSet));
-		for (int i = 0; i < SETS; i++)
-			SpinLockInit(&fresh[i].mutex);
-		dsm_pin_segment(segment);
-		*handle = dsm_segment_handle(segment);
-	}
-	LWLockRelease(AddinShmemInitLock);
-
-	dsm_pin_mapping(segment);
-	sets = dsm_segment_address(segment);
+	for (int i = 0; i < SETS; i++)
+		SpinLockInit(&((CounterSet *) address)[i].mutex);
 }
 
 void
 counter_open(Counter *counter, Oid trigger, Oid file)
 {
 	if (sets == NULL)
-		attach();
+		sets = dsm_segment_address(map_named_segment("partexec row counters",
+													 SETS * sizeof(CounterSet),
+													 initialize_sets));
 	counter->key = (CounterKey){MyDatabaseId, trigger, file};
 	counter->set =
 		&sets[hash_bytes((unsigned char *) &counter->key, sizeof(CounterKey)) %

@@ -17,6 +17,7 @@
 #                 it, they must agree on their own output
 #     combine     a function that makes one output of several clients' outputs
 #     rounds      fewer timings, for a slow case
+#     repeats     so many times more, for a short case that is about a few percent
 #     contenders  a list of hashes, partexec first:
 #       name        who it is
 #       before      SQL for each of its connections, not timed
@@ -60,6 +61,22 @@ sub connect_to_suite
 
 	$session->query('SET client_min_messages = warning');
 	return $session;
+}
+
+# The seconds that two clients of pgbench take, once they are connected.
+sub pgbench
+{
+	my (@options) = @_;
+
+	open my $pipe, '-|', qw(pgbench -n -c 2 -j 2), @options, 'bench'
+	  or die "cannot run pgbench: $!\n";
+	my $report = join '', <$pipe>;
+	close $pipe or die "pgbench has failed\n";
+
+	my ($transactions) = $report =~ /actually processed: (\d+)/;
+	my ($rate) = $report =~ /^tps = ([\d.]+)/m;
+
+	return $transactions / $rate;
 }
 
 # Returns a contender's output and the seconds it took.
@@ -118,7 +135,7 @@ sub run_case
 
 	print "\n$case->{name}\n";
 	$control->query($case->{setup} // '');
-	for (1 .. min($ROUNDS, $case->{rounds} // $ROUNDS))
+	for (1 .. min($ROUNDS, $case->{rounds} // $ROUNDS) * ($case->{repeats} // 1))
 	{
 		measure($control, $case, $_)
 		  for grep { ($_->{seconds}[0] // 0) < $ONCE_ABOVE } @contenders;

@@ -61,7 +61,7 @@ SET partexec.max_partition_rows = 5;
 INSERT INTO t VALUES (1, 5);
 INSERT INTO t VALUES (1, 6);
 RESET partexec.max_partition_rows;
-SELECT error_of($$SELECT partexec.may_be_full('t_1'::regclass, 1)$$);
+SELECT error_of($$SELECT partexec.may_be_full('t_1'::regclass)$$);
 
 -- With 'split' the write goes through.  One key cannot be split.
 CREATE TABLE s (k int);

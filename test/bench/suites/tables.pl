@@ -66,7 +66,7 @@ for my $indexed ($has_partman ? (0, 1) : ())
 
 sub single_inserts
 {
-	my ($table, $protocol) = @_;
+	my ($table, $protocol, $flush) = @_;
 	my $script = "$SCRATCH/$table.sql";
 
 	open my $file, '>', $script or die "$script: $!\n";
@@ -74,11 +74,8 @@ sub single_inserts
 	  "INSERT INTO $table VALUES (:id, 'ACC', 1, 1, '2025-12-15', 1, 'note')\n";
 	close $file or die "$script: $!\n";
 
-	# Without waits for the disk, which would hide the cost.
-	local $ENV{PGOPTIONS} = '-c synchronous_commit=off';
-	system("pgbench -n -c 2 -j 2 -M $protocol -t " . scaled(100_000) . " -f $script bench >$SCRATCH/log") == 0
-	  or die "pgbench has failed\n";
-	return '';
+	local $ENV{PGOPTIONS} = "-c synchronous_commit=$flush";
+	return ('', pgbench('-M', $protocol, '-t', scaled($flush eq 'on' ? 1000 : 5000), '-f', $script));
 }
 
 # The same table with a limit and without one.  $load makes a contender for each.
@@ -103,14 +100,15 @@ sub limit_case
 
 sub inserts_case
 {
-	my ($protocol) = @_;
-
-	return limit_case(
-		"single INSERTs from two clients, $protocol",
+	my ($protocol, $flush) = @_;
+	my $case = limit_case(
+		"single INSERTs from two clients, $protocol, synchronous_commit $flush",
 		sub {
 			my ($table) = @_;
-			return (code => sub { single_inserts($table, $protocol) });
+			return (code => sub { single_inserts($table, $protocol, $flush) });
 		});
+
+	return { %{$case}, repeats => 9 };
 }
 
 return {
@@ -121,8 +119,10 @@ return {
 	cases => [
 		$conversion,
 		limit_case('COPY', sub { (sql => "COPY $_[0] FROM '$SCRATCH/ledger'") }),
-		inserts_case('simple'),
-		inserts_case('prepared'),
+		inserts_case('simple', 'on'),
+		inserts_case('prepared', 'on'),
+		inserts_case('simple', 'off'),
+		inserts_case('prepared', 'off'),
 		{
 			name  => 'maintain 1,000 partitions, with nothing to do',
 			setup => q{CREATE TABLE daily AS
