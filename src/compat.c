@@ -56,7 +56,8 @@ rte_check_as_user(const Query *query, const RangeTblEntry *rte)
 #endif
 }
 
-/* Give a query that groups nothing the entries of another, with their rights.
+/*
+ * Give a query that groups nothing the entries of another, with their rights.
  */
 void
 adopt_range_table(Query *query, const Query *owner)
@@ -108,7 +109,8 @@ adopt_relations_walker(Node *node, Query *query)
 	{
 		RangeTblEntry rte = *lfirst_node(RangeTblEntry, lc);
 
-		/* From 16 on, an expanded view has no other entry to hold its rights.
+		/*
+		 * From 16 on, an expanded view has no other entry to hold its rights.
 		 */
 		if (rte.rtekind == RTE_SUBQUERY && OidIsValid(rte.relid))
 		{
@@ -122,7 +124,8 @@ adopt_relations_walker(Node *node, Query *query)
 	return query_tree_walker(level, adopt_relations_walker, query, 0);
 }
 
-/* Append the tables and views of all levels of a statement, for their rights.
+/*
+ * Append the tables and views of all levels of a statement, for their rights.
  */
 void
 adopt_relations(Query *query, Query *statement)
@@ -388,7 +391,8 @@ column_is_never_null(Oid relid, AttrNumber attnum)
 	return result;
 }
 
-/* Read all of "size" bytes.  Returns false at the end of the file, if allowed.
+/*
+ * Read all of "size" bytes.  Returns false at the end of the file, if allowed.
  */
 bool
 buffile_read(BufFile *file, void *data, size_t size, bool may_end)

@@ -27,8 +27,10 @@ job_needs_count(const Job *job)
 	return estimate_may_exceed(source_rows(source), job->max_rows);
 }
 
-/* The shares of a query for each package's number and rows, where it can be
- * shipped. */
+/*
+ * The shares of a query for each package's number and rows, where it can be
+ * shipped.
+ */
 static List *
 ship_counts(const Job *job, List *shares, TupleDesc columns)
 {

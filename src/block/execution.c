@@ -4,8 +4,8 @@
  *
  * While workers run, the transaction is in parallel mode, where it can neither
  * write nor start another statement.  Unless the rest of the statement
- *tolerates that, all of the workers' rows are stored before the first is
- *returned.
+ * tolerates that, all of the workers' rows are stored before the first is
+ * returned.
  */
 #include "postgres.h"
 

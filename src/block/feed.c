@@ -89,7 +89,8 @@ call_remote_rows(Query *query)
 	return result;
 }
 
-/* The literals of an INSERT's SELECT have no type yet, and nobody reads them.
+/*
+ * The literals of an INSERT's SELECT have no type yet, and nobody reads them.
  */
 static void
 blank_untyped_columns(Query *query)

@@ -146,7 +146,8 @@ local_begin(const Job *job, Package *package, int bucket, Outcome *outcome,
 	outcome->place = IsParallelWorker() ? PLACE_WORKER : PLACE_CALLER;
 	outcome->worker = ParallelWorkerNumber;
 
-	/* The workers of a Gather know no package, which a function might ask for.
+	/*
+	 * The workers of a Gather know no package, which a function might ask for.
 	 */
 	if (may_go_parallel && !job->opaque)
 		share->cursor_options = CURSOR_OPT_PARALLEL_OK;

@@ -125,7 +125,8 @@ find_columns(Pruner *pruner, Query *statement)
 	}
 }
 
-/* Nothing can be proved about a hash, but that of a constant can be computed.
+/*
+ * Nothing can be proved about a hash, but that of a constant can be computed.
  */
 static void
 find_constant(Pruner *pruner, const Key *key)

@@ -289,7 +289,8 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 	MemoryContextSwitchTo(old);
 }
 
-/* Fills a virtual slot, or returns false once every server has sent all rows.
+/*
+ * Fills a virtual slot, or returns false once every server has sent all rows.
  */
 bool
 remotes_next(Remotes *remotes, TupleTableSlot *row)

@@ -210,7 +210,8 @@ block_scan_end(CustomScanState *node)
 		tuplestore_end(state->kept);
 }
 
-/* This is also called after each FETCH of a cursor, which has no workers left.
+/*
+ * This is also called after each FETCH of a cursor, which has no workers left.
  */
 static void
 block_scan_shutdown(CustomScanState *node)

@@ -41,7 +41,8 @@ typedef struct Survey
 	List *names; /* of the query's own WITH queries */
 } Survey;
 
-/* SQL has no place for a selection inside FROM; it holds for all rows anyway.
+/*
+ * SQL has no place for a selection inside FROM; it holds for all rows anyway.
  */
 static Node *
 hoist_selection(Node *node, FromExpr *top)
@@ -161,7 +162,8 @@ leaf_obstacle(const Reading *reading, Oid leaf, UserMapping **mapping)
 											 : NULL;
 }
 
-/* Without foreign tables to read, there is neither a mapping nor an obstacle.
+/*
+ * Without foreign tables to read, there is neither a mapping nor an obstacle.
  */
 static const char *
 find_mapping(List *readings, UserMapping **mapping)

@@ -95,7 +95,8 @@ may_have_written_to(const ForeignServer *server)
 	return written;
 }
 
-/* Why a connection of our own would not see what postgres_fdw's does, or NULL.
+/*
+ * Why a connection of our own would not see what postgres_fdw's does, or NULL.
  */
 const char *
 server_obstacle(const ForeignServer *server)
@@ -128,7 +129,8 @@ exists_there(const Inspection *inspection, Oid catalog, Oid object)
 							getExtensionOfObject(catalog, object)));
 }
 
-/* Casts, comparisons, arithmetic and fields of dates and times; not their I/O.
+/*
+ * Casts, comparisons, arithmetic and fields of dates and times; not their I/O.
  */
 static bool
 varies_only_with_time_zone(Oid function)

@@ -25,7 +25,8 @@
 #include "planner/in_package.h"
 #include "planner/selection.h"
 
-/* Unlike catalog_function(), this works where the extension is not installed.
+/*
+ * Unlike catalog_function(), this works where the extension is not installed.
  */
 bool
 is_partexec_function(Oid function, const char *name)

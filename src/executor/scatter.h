@@ -58,7 +58,8 @@ extern ScatterSize scatter_open_bucket(ScatterReader *reader, int bucket);
  */
 extern char *scatter_next_chunk(ScatterReader *reader, Size *size);
 
-/* Instead of the above: all of a bucket just opened, into room for its bytes.
+/*
+ * Instead of the above: all of a bucket just opened, into room for its bytes.
  */
 extern void scatter_read_bucket(ScatterReader *reader, char *destination);
 

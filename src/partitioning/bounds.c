@@ -144,7 +144,8 @@ partition_bound_sql(const Cut *cut, const Term *term)
 	return list.len > 0 ? psprintf("FOR VALUES IN (%s)", list.data) : NULL;
 }
 
-/* A free name for a partition: its parent's, then a label without punctuation.
+/*
+ * A free name for a partition: its parent's, then a label without punctuation.
  */
 char *
 partition_name(Oid parent, const char *label)

@@ -153,7 +153,8 @@ piece_in_order(Cutter *cutter, const NullableDatum *key, int64 rows)
 	return cutter->filling;
 }
 
-/* From here on, keys may arrive in any order, and no range is split any more.
+/*
+ * From here on, keys may arrive in any order, and no range is split any more.
  */
 void
 cutter_end_order(Cutter *cutter)

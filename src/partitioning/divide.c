@@ -13,7 +13,8 @@
 #include "partitioning/cutter.h"
 #include "partitioning/divide.h"
 
-/* Up to this many values, the executor groups them faster than we route rows.
+/*
+ * Up to this many values, the executor groups them faster than we route rows.
  */
 #define FEW_VALUES 20000
 
@@ -88,8 +89,10 @@ take_row(TupleTableSlot *row, void *arg)
 	return true;
 }
 
-/* Read the keys.  "tail" follows the relation's name; "term" is on the first
- * cut. */
+/*
+ * Read the keys.  "tail" follows the relation's name; "term" is on the first
+ * cut.
+ */
 static void
 scan(Pass *pass, bool grouped, const char *tail, Term *term)
 {
@@ -324,8 +327,10 @@ find_packages(Pass *pass, Oid also)
 	List *packages = NIL;
 	ListCell *lc;
 
-	/* Another table's rows do not tell which of the source's partitions is
-	 * theirs. */
+	/*
+	 * Another table's rows do not tell which of the source's partitions is
+	 * theirs.
+	 */
 	if (OidIsValid(also) && has_method(partitioning, METHOD_PARTITION))
 	{
 		if (partitioning->ncuts > 1)

@@ -157,8 +157,10 @@ bound(const Grid *grid, Numeric n)
 	return tuple_of_one(key_from_text(grid->key, numeric_to_text(position)));
 }
 
-/* The number of the range at a position: exact unless the step is of the
- * calendar. */
+/*
+ * The number of the range at a position: exact unless the step is of the
+ * calendar.
+ */
 static Numeric
 guess_range(const Grid *grid, Numeric position)
 {
@@ -241,7 +243,8 @@ check_range_count(const Grid *grid)
 		too_many_packages(numeric_to_text(count));
 }
 
-/* All ranges from start to stop, or NIL if one of the two is left to the data.
+/*
+ * All ranges from start to stop, or NIL if one of the two is left to the data.
  */
 List *
 grid_spans(const Grid *grid)

@@ -28,7 +28,8 @@
 #include "partitioning/key.h"
 #include "support/arguments.h"
 
-/* The one column whose name differs only in case and spaces, if there is one.
+/*
+ * The one column whose name differs only in case and spaces, if there is one.
  */
 static AttrNumber
 column_spelled_loosely(Oid relid, const char *spelling)

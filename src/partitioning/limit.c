@@ -76,8 +76,10 @@ selection_may_exceed(const Partitioning *partitioning, int64 limit)
 	return estimate_may_exceed(plan->planTree->plan_rows, limit);
 }
 
-/* The rows of the source in a package; the count stops once it is past the
- * limit. */
+/*
+ * The rows of the source in a package; the count stops once it is past the
+ * limit.
+ */
 uint64
 count_selection(const Partitioning *partitioning, const Package *package,
 				List *filters, int64 limit)

@@ -4,7 +4,7 @@
  *
  * A name is tried as it stands, without the partitioning's name before it, as a
  * value of the key in any spelling, and regardless of case and spaces.  The
- *name of a subdivided package stands for all its parts.
+ * name of a subdivided package stands for all its parts.
  */
 #include "postgres.h"
 

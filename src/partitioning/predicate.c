@@ -607,7 +607,8 @@ sql_operands(Sql *sql, List *keys)
 	return relation_operands(rt_fetch(1, sql->query->rtable)->relid, 1, keys);
 }
 
-/* These two restrict a statement on one relation, by the names of its columns.
+/*
+ * These two restrict a statement on one relation, by the names of its columns.
  */
 void
 sql_add_filters(Sql *sql, List *filters)

@@ -40,7 +40,8 @@ enum EntryColumn
 	ENTRY_HIGH
 };
 
-/* Scan the current user's rows: all, or those with this name after the owner.
+/*
+ * Scan the current user's rows: all, or those with this name after the owner.
  */
 static CatalogScan *
 scan_own(const char *table, const char *name)
@@ -52,7 +53,8 @@ scan_own(const char *table, const char *name)
 						NULL);
 }
 
-/* Among the scan's rows, the name that is meant: spelled exactly, or loosely.
+/*
+ * Among the scan's rows, the name that is meant: spelled exactly, or loosely.
  */
 static char *
 stored_name(CatalogScan *scan, int column, const char *typed)

@@ -249,7 +249,8 @@ partitioning_open(Partitioning *partitioning)
 	}
 }
 
-/* Returns false if some of the rows are not stored here: a view, foreign data.
+/*
+ * Returns false if some of the rows are not stored here: a view, foreign data.
  */
 static bool
 measure(Oid source, double *pages, double *rows)

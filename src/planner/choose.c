@@ -40,8 +40,10 @@ compare_sizes(const ListCell *a, const ListCell *b)
 	return (left < right) - (left > right);
 }
 
-/* The table that is changed, or else the largest one, and views as a last
- * resort. */
+/*
+ * The table that is changed, or else the largest one, and views as a last
+ * resort.
+ */
 static List *
 candidate_sources(List *statements)
 {

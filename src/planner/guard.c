@@ -23,7 +23,8 @@
 #include "planner/independence.h"
 #include "support/catalog.h"
 
-/* The column, or those that it is generated from, offset as by pull_varattnos.
+/*
+ * The column, or those that it is generated from, offset as by pull_varattnos.
  */
 static Bitmapset *
 column_inputs(Oid relid, AttrNumber attnum)
@@ -72,7 +73,8 @@ assigns_column(Query *query, AttrNumber attnum)
 	return false;
 }
 
-/* Follows a key of a view to the table beneath, and from there to partitions.
+/*
+ * Follows a key of a view to the table beneath, and from there to partitions.
  */
 static bool
 assigns_key(Query *query, Oid source, const Key *key)

@@ -75,7 +75,8 @@ asks_for_package(Query *statement)
 	return calls_either(statement, "partition_id", "current_package");
 }
 
-/* The entry that a column belongs to, or NULL if there is no query around it.
+/*
+ * The entry that a column belongs to, or NULL if there is no query around it.
  */
 static RangeTblEntry *
 entry_of(const Expansion *expansion, const Var *var)
@@ -111,7 +112,8 @@ not_a_key(const char *what)
 			"For a column of another name or an expression, use partexec.in_package_as(key, expression)."));
 }
 
-/* A variable has no name here, so variables stand for the keys in their order.
+/*
+ * A variable has no name here, so variables stand for the keys in their order.
  */
 static Key *
 key_of_argument(const Expansion *expansion, FuncExpr *call, int n)
@@ -205,8 +207,10 @@ sibling_column(const Expansion *expansion, Var *tested, const Filter *filter,
 	return NULL;
 }
 
-/* The run's masks and delta, on the table that is tested, if it has their
- * columns. */
+/*
+ * The run's masks and delta, on the table that is tested, if it has their
+ * columns.
+ */
 static List *
 filter_conditions(const Expansion *expansion, const Operands *tested)
 {
@@ -245,8 +249,10 @@ filter_conditions(const Expansion *expansion, const Operands *tested)
 	return conditions;
 }
 
-/* If the call selects the rows that its query changes, they must keep their
- * keys. */
+/*
+ * If the call selects the rows that its query changes, they must keep their
+ * keys.
+ */
 static void
 guard_keys(Expansion *expansion, const Operands *operands, Expr *predicate)
 {

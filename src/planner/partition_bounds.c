@@ -127,7 +127,8 @@ prune_hash_partition(RelOptInfo *rel, RangeTblEntry *rte)
 	}
 }
 
-/* Spare the scan of a local partition the test of its own bounds on each row.
+/*
+ * Spare the scan of a local partition the test of its own bounds on each row.
  */
 void
 skip_own_bounds(RelOptInfo *rel, RangeTblEntry *rte)

@@ -166,7 +166,8 @@ select_on_source(const SourceUse *use, bool filters_only)
 		restrict_entry(query, use->rti, conditions);
 }
 
-/* The target's columns for keys, in a statement that the rewriter has finished.
+/*
+ * The target's columns for keys, in a statement that the rewriter has finished.
  */
 static Operands *
 target_operands(Query *insert, Oid target, List *keys)

@@ -141,7 +141,8 @@ check_statement(Preparation *preparation, Statement *statement,
 	foreach(lc, statement_queries(analyzed))
 		check_query(preparation, statement, lfirst(lc));
 
-	/* A total for each package is what such a statement is usually written for.
+	/*
+	 * A total for each package is what such a statement is usually written for.
 	 */
 	spanning = statement->selection.spanning;
 	if (warn && spanning != NULL && strcmp(spanning, "an aggregate") != 0)

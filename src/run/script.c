@@ -16,7 +16,8 @@
 
 #include "run/script.h"
 
-/* The part of a statement that raw_expression_tree_walker() can walk, or NULL.
+/*
+ * The part of a statement that raw_expression_tree_walker() can walk, or NULL.
  */
 static Node *
 walkable_part(Node *statement)

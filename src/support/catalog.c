@@ -200,7 +200,8 @@ row_to_tuple(const CatalogRow *row, TupleDesc descriptor)
 						   nulls);
 }
 
-/* Add the row to the result of a function that has called InitMaterializedSRF.
+/*
+ * Add the row to the result of a function that has called InitMaterializedSRF.
  */
 void
 row_return(const CatalogRow *row, FunctionCallInfo fcinfo)

@@ -30,7 +30,8 @@ typedef struct HandlerReceiver
 	MemoryContext context;
 } HandlerReceiver;
 
-/* An error context callback: positions are in this text, not in the client's.
+/*
+ * An error context callback: positions are in this text, not in the client's.
  */
 void
 sql_error_position(void *text)

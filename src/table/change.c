@@ -31,7 +31,8 @@
 /* After the copy, readers get as long as it took to leave, and this much. */
 #define READER_GRACE_MS 2000
 
-/* The tables that attaching or dropping a partition locks: foreign keys' ends.
+/*
+ * The tables that attaching or dropping a partition locks: foreign keys' ends.
  */
 List *
 related_tables(Oid relid)

@@ -202,7 +202,8 @@ check_key_can_change(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/* Leaves an empty partitioned table.  A partitioned one must be empty already.
+/*
+ * Leaves an empty partitioned table.  A partitioned one must be empty already.
  */
 void
 convert_to_partitioned(Oid relid, const Layout *layout)

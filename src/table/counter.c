@@ -57,7 +57,8 @@ counter_open(Counter *counter, Oid trigger, Oid file)
 			  SETS];
 }
 
-/* Lock the counter's set and return its slot, evicting the oldest if need be.
+/*
+ * Lock the counter's set and return its slot, evicting the oldest if need be.
  */
 static inline Slot *
 acquire(const Counter *counter)

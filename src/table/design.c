@@ -57,7 +57,8 @@ is_listed(const Cut *cut)
 	return cut->method == METHOD_QUERY || cut->method == METHOD_LIST;
 }
 
-/* A query runs with the rights of the role that gave it, and a list is theirs.
+/*
+ * A query runs with the rights of the role that gave it, and a list is theirs.
  */
 static List *
 packages_listed(Managed *table, int level, const Cut *cut)

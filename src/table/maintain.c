@@ -313,7 +313,8 @@ keeps_partitions(Managed *table)
 			has_shape(table, 0, ((Part *) linitial(existing->parts))->relid));
 }
 
-/* Convert, adopt or repartition.  Nothing expires before maintain() is called.
+/*
+ * Convert, adopt or repartition.  Nothing expires before maintain() is called.
  */
 void
 table_manage(Managed *table, void *arg)

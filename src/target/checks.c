@@ -18,7 +18,8 @@
 #define refuse(...)                                                            \
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
-/* The target's columns that keys must be named like, or NIL if it needs none.
+/*
+ * The target's columns that keys must be named like, or NIL if it needs none.
  */
 List *
 target_key_columns(const Target *target)

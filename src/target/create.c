@@ -115,8 +115,10 @@ is_range(const Term *term)
 		   ((Span *) linitial(term->spans))->kind == SPAN_RANGE;
 }
 
-/* Packages that no bound fits, such as that of NULL among ranges, share a
- * default. */
+/*
+ * Packages that no bound fits, such as that of NULL among ranges, share a
+ * default.
+ */
 static void
 lay_out_packages(Layout *layout, const Cut *cut, List *packages)
 {

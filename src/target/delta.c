@@ -30,7 +30,8 @@
 #include "support/sql.h"
 #include "target/delta.h"
 
-/* A transaction has its now() a moment before others can see that it has begun.
+/*
+ * A transaction has its now() a moment before others can see that it has begun.
  */
 #define START_VISIBLE_USECS 10000
 
@@ -245,7 +246,8 @@ next_number(Oid source, Key *key, const Origin *origin, DeltaPosition *position)
 	return max.isnull ? NULL : psprintf(INT64_FORMAT, DatumGetInt64(max.value));
 }
 
-/* A transaction that has not written yet may still add rows with its old now().
+/*
+ * A transaction that has not written yet may still add rows with its old now().
  */
 static TimestampTz
 oldest_transaction_start(TimestampTz limit)

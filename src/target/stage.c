@@ -122,7 +122,8 @@ replace_view(void *arg)
 		target->name, target->table, quote_literal_cstr(target->table));
 }
 
-/* Packages may have changed, so a full refresh has a new table; the view stays.
+/*
+ * Packages may have changed, so a full refresh has a new table; the view stays.
  */
 static void
 make_stage(Target *target, Query *query, const Partitioning *partitioning,
@@ -176,8 +177,7 @@ stage_finish(const Target *target, int64 run_id)
 		mark_stage(target->table, run_id, true);
 }
 
-/* Before a run goes on.  Returns true if a crash has undone all its packages.
- */
+/* Before a run goes on. Returns true if a crash has undone all its packages. */
 bool
 stage_restart(const Target *target, int64 run_id)
 {

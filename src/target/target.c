@@ -119,7 +119,8 @@ ordered_query(SelectStmt *query, const char *order_by, List *filled)
 	foreach(lc, outer->sortClause)
 		sort_by_position(lfirst(lc), filled);
 
-	/* A subquery's untyped literals become text, so avoid one where possible.
+	/*
+	 * A subquery's untyped literals become text, so avoid one where possible.
 	 */
 	if (query->distinctClause == NIL && query->limitCount == NULL &&
 		query->limitOffset == NULL)

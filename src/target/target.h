@@ -28,7 +28,8 @@ typedef struct Target
 	char *order_by;
 	bool atomic;
 
-	/* What packages write to, and how.  These differ for new tables and stages.
+	/*
+	 * What packages write to, and how.  These differ for new tables and stages.
 	 */
 	char *table;
 	TargetMode method;

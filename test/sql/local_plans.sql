@@ -62,7 +62,7 @@ SELECT local_nodes('SELECT count(*) OVER (PARTITION BY amount::money) FROM posti
 SELECT local_nodes('SELECT count(*) FROM postings GROUP BY account');
 SELECT local_nodes('SELECT count(DISTINCT id) FROM postings GROUP BY ROLLUP (account)');
 SELECT local_nodes('SELECT array_agg(id), count(DISTINCT posted)
-					FROM (SELECT * FROM postings ORDER BY account, amount) p GROUP BY account');
+					FROM (SELECT * FROM postings ORDER BY amount) p GROUP BY account');
 SET temp_file_limit = '1MB';
 SELECT local_nodes(:'latest');
 RESET temp_file_limit;

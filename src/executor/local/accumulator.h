@@ -20,7 +20,8 @@ extern Accumulator *accumulator_create(const Evaluator *evaluator,
 extern Datum accumulate(Accumulator *accumulator, const RowEntry *entries,
 						uint32 start, uint32 end, bool *isnull);
 
-/* The last result, made to outlast a block's other calls, if need be by a copy.
+/*
+ * The last result, made to outlast a block's other calls, if need be by a copy.
  */
 extern Datum accumulator_keep(Accumulator *accumulator, Datum result,
 							  MemoryContext memory);

@@ -91,7 +91,8 @@ exchange_next_group(Exchange *exchange, RowGroup *group)
 		return false;
 	*group = exchange_arrange_group(exchange, exchange->next_group++);
 
-	/* Sorting reads the rows together; without it, each would miss the cache.
+	/*
+	 * Sorting reads the rows together; without it, each would miss the cache.
 	 */
 	if (exchange->spec.order == NIL)
 	{

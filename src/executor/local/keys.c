@@ -4,7 +4,7 @@
  *
  * Where a type's equality is that of its bytes, they are hashed here; other
  * types use their operator class.  Keys that are stored alike are equal
- *whatever their type, so the equality operator is seldom called.
+ * whatever their type, so the equality operator is seldom called.
  */
 #include "postgres.h"
 

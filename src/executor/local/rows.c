@@ -132,7 +132,8 @@ measure_varlenas(const Vector *vector, int alignment, int nrows, Size *sizes)
 	}
 }
 
-/* Fills in each row's size and whether it has a NULL; returns the total size.
+/*
+ * Fills in each row's size and whether it has a NULL; returns the total size.
  */
 static Size
 measure_rows(const RowLayout *layout, const Vector *vectors, int nrows,
@@ -273,7 +274,8 @@ rows_form(const RowLayout *layout, const Vector *vectors, const uint32 *hashes,
 	}
 }
 
-/* Put a row into the leading columns of a virtual slot, which points into it.
+/*
+ * Put a row into the leading columns of a virtual slot, which points into it.
  */
 void
 row_store(const RowLayout *layout, const Row *row, TupleTableSlot *slot)

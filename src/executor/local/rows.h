@@ -176,7 +176,8 @@ copy_ends(char *to, const char *from, Size size, Size part)
 	memcpy(to + size - part, from + size - part, part);
 }
 
-/* For the few bytes of a typical value or row, a call costs more than a copy.
+/*
+ * For the few bytes of a typical value or row, a call costs more than a copy.
  */
 static pg_attribute_always_inline void
 copy_bytes(char *to, const char *from, Size size)

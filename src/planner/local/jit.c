@@ -4,7 +4,7 @@
  *
  * The server decides by the cost of the whole plan.  An exchange evaluates no
  * expression, nor does a plain scan below it, so compiling can only speed up
- *the rest, which is often over sooner than the compiler has loaded.
+ * the rest, which is often over sooner than the compiler has loaded.
  */
 #include "postgres.h"
 

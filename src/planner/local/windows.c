@@ -4,8 +4,8 @@
  *
  * Windows with the same keys, whose orders begin alike, form a run; the server
  * has put the longest order first.  Each run gets one exchange, which also
- *gives its windows the same order of peers, as SQL requires.  A run that cannot
- *have one is left to a Sort, above any Gather.
+ * gives its windows the same order of peers, as SQL requires.  A run that
+ * cannot have one is left to a Sort, above any Gather.
  */
 #include "postgres.h"
 

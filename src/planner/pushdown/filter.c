@@ -213,7 +213,8 @@ is_never_null(Query *query, Expr *expr)
 			return false;
 	}
 
-	/* An inheritance child can drop the constraint; a foreign table ignores it.
+	/*
+	 * An inheritance child can drop the constraint; a foreign table ignores it.
 	 */
 	rte = rt_fetch(var->varno, query->rtable);
 	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_FOREIGN_TABLE ||

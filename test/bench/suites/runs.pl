@@ -22,11 +22,7 @@ sub two_pgbench_clients
 	close $script;
 
 	local $ENV{PGOPTIONS} = '-c synchronous_commit=off';
-	open my $report, '-|', qw(pgbench -n -M prepared -c 2 -j 2 -D n=0), '-t', $TINY / 2, '-f', "$script", 'bench'
-	  or die "pgbench: $!\n";
-	my ($tps) = map { /^tps = ([\d.]+)/ } <$report>;
-	close $report or die "pgbench has failed\n";
-	return ('', $TINY / $tps);
+	return ('', pgbench(qw(-M prepared -D n=0), '-t', $TINY / 2, '-f', "$script"));
 }
 
 sub server_side_loop
