@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "block/block.h"
+#include "executor/spool/spool.h"
 #include "partitioning/limit.h"
 #include "planner/local/local.h"
 #include "planner/pushdown/pushdown.h"
@@ -34,6 +35,7 @@ _PG_init(void)
 	local_execution_init();
 	pushdown_init();
 	block_init();
+	spool_init();
 	selection_init();
 	pool_init();
 	execute_init();

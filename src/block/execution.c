@@ -37,7 +37,8 @@ write_spool(Block *block)
 
 	foreach(lc, block->local_shares)
 		packages = lappend(packages, ((Share *) lfirst(lc))->package);
-	spool_write(spool, block->job.partitioning, packages, NIL);
+	spool_write(spool->files, &block->layout, block->job.partitioning, packages,
+				NIL);
 	block->job.spool = spool;
 }
 

@@ -155,7 +155,7 @@ local_begin(const Job *job, Package *package, int bucket, Outcome *outcome,
 	{
 		share->spool = *job->spool;
 		share->spool.bucket = bucket;
-		share->routing.spool = &share->spool;
+		share->routing = routing_through(&share->spool);
 	}
 
 	PushActiveSnapshot(job->snapshot);
@@ -257,12 +257,12 @@ local_spool_pays(const Job *job, List *shares, SpoolLayout *layout)
 	LocalShare *probe = share_create(job, typical->package);
 	bool pays;
 
+	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source};
 	within_package(probe, plan_share);
 	probe->routing.cost =
 		Min(probe->routing.cost, probe->plan->planTree->total_cost);
-	pays = !probe->routing.by_key &&
-		   routing_pays(&probe->routing, job->partitioning, list_length(shares),
-						layout);
+	pays = !probe->routing.by_address &&
+		   routing_pays(&probe->routing, list_length(shares), layout);
 	share_free(probe);
 	return pays;
 }

@@ -6,7 +6,7 @@
 #define PARTEXEC_SHARE_H
 
 #include "block/statement.h"
-#include "executor/spool.h"
+#include "executor/spool/spool.h"
 #include "executor/tuptable.h"
 #include "foreign/foreign.h"
 #include "tcop/dest.h"

@@ -65,6 +65,7 @@ extern void source_lock(Oid source);
 extern void partitioning_open(Partitioning *partitioning);
 extern List *leaf_partitions(Oid source);
 extern Oid view_base_relation(Oid view, List **attnums);
+extern bool has_method(const Partitioning *partitioning, Method method);
 extern double source_pages(Oid source);
 extern double source_rows(Oid source);
 extern double column_variety(Oid source, AttrNumber attnum);

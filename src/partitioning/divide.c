@@ -35,6 +35,8 @@ typedef struct Pass
 	int64 excess; /* groups that came after the limit of packages */
 	char *uncovered;
 	bool uncovered_also;
+	bool counts; /* the pieces' rows must be exact */
+	int64 uncovered_rows;
 
 	int64 rows;			 /* of the current query */
 	NullableDatum *last; /* its key number SKIP_BATCH */
@@ -54,6 +56,14 @@ describe_key(List *keys, const NullableDatum *key)
 									 unconstify(NullableDatum *, key), NULL)));
 }
 
+static void
+note_uncovered(Pass *pass, const Cut *cut, const NullableDatum *key, int64 rows)
+{
+	pass->uncovered_rows += rows;
+	if (pass->uncovered == NULL && cut->method != METHOD_PARTITION)
+		pass->uncovered = describe_key(cut->keys, key);
+}
+
 static bool
 take_row(TupleTableSlot *row, void *arg)
 {
@@ -70,7 +80,10 @@ take_row(TupleTableSlot *row, void *arg)
 		Piece *piece = router_find(pass->main->router, key);
 
 		if (piece == NULL)
+		{
+			pass->uncovered_rows += rows;
 			return true;
+		}
 		key += routing_width(pass->main->pattern->cut);
 		cutter = piece->sub;
 	}
@@ -79,9 +92,8 @@ take_row(TupleTableSlot *row, void *arg)
 	if (cutter->pattern->cut->method == METHOD_VALUE &&
 		cutter->pattern->pieces == MAX_PACKAGES)
 		pass->excess += router_find(cutter->router, key) == NULL;
-	else if (cutter_add(cutter, key, rows) == NULL && pass->uncovered == NULL &&
-			 cutter->pattern->cut->method != METHOD_PARTITION)
-		pass->uncovered = describe_key(cutter->pattern->cut->keys, key);
+	else if (cutter_add(cutter, key, rows) == NULL)
+		note_uncovered(pass, cutter->pattern->cut, key, rows);
 
 	if (++pass->rows == SKIP_BATCH && pass->sub == NULL &&
 		cutter->pattern->cut->method != METHOD_PARTITION)
@@ -221,23 +233,38 @@ scan_sample(Pass *pass)
 	return true;
 }
 
+/* The bounds that a sample has given stay, but its counts are replaced. */
+static void
+count_sampled_pieces(Pass *pass)
+{
+	ListCell *lc;
+
+	cutter_end_order(pass->main);
+	foreach(lc, pass->main->pieces)
+		((Piece *) lfirst(lc))->package.rows = 0;
+	scan_all(pass);
+}
+
 static void
 scan_source(Pass *pass)
 {
 	const Cut *cut = &pass->partitioning->cuts[pass_cuts(pass) - 1];
 	bool all_rows = pass->filters != NIL || pass->sub != NULL;
+	bool counts = pass->counts && pass_cuts(pass) == pass->partitioning->ncuts;
 
 	if (cut->method == METHOD_ROWS)
 	{
 		if (all_rows || !scan_sample(pass))
 			scan(pass, false, order_clause(pass), NULL);
+		else if (counts)
+			count_sampled_pieces(pass);
 	}
 	else if (cut->method == METHOD_HASH || cut->method == METHOD_PARTITION)
 	{
-		if (pass->filters != NIL)
+		if (pass->filters != NIL || counts)
 			scan_all(pass);
 	}
-	else if (!all_rows && cut->method != METHOD_VALUE &&
+	else if (!all_rows && !counts && cut->method != METHOD_VALUE &&
 			 column_is_indexed(pass->relid, linitial_int(cut->attnums)))
 		scan_skipping(pass);
 	else
@@ -290,6 +317,7 @@ subdivide(Pass *pass, Oid also, List *pieces)
 	ListCell *lc;
 	ListCell *sub;
 
+	pass->uncovered_rows = 0;
 	pass->sub = pattern_create(cut, pass->partitioning->source);
 	count = (int64) list_length(pieces) * list_length(pass->sub->seeds);
 	if (count > MAX_PACKAGES)
@@ -309,13 +337,6 @@ subdivide(Pass *pass, Oid also, List *pieces)
 	}
 	settings_pop(nestlevel);
 	return packages;
-}
-
-static bool
-has_method(const Partitioning *partitioning, Method method)
-{
-	return partitioning->cuts[0].method == method ||
-		   partitioning->cuts[partitioning->ncuts - 1].method == method;
 }
 
 static List *
@@ -356,35 +377,31 @@ find_packages(Pass *pass, Oid also)
 
 		if (package->rows > 0 || keep_empty)
 			packages = lappend(packages, package);
-		if (package->rows == 0 && OidIsValid(package->terms[0]->partition))
+		if (package->rows == 0 && !pass->counts &&
+			OidIsValid(package->terms[0]->partition))
 			package->rows = (int64) source_rows(package->terms[0]->partition);
 	}
 	return packages;
 }
 
-/*
- * The packages of an open partitioning, under the active snapshot.
- *
- * Only rows that pass the filters count, and with filters, empty packages are
- * left out.  The keys of the relation "also", if it is valid, get packages too.
- */
-Division *
-divide(const Partitioning *partitioning, List *filters, Oid also)
+static Division *
+make_division(Pass *pass, Oid also)
 {
+	const Partitioning *partitioning = pass->partitioning;
 	Division *division = palloc0(sizeof(Division));
-	Pass pass = {.partitioning = partitioning, .filters = filters};
 	int nestlevel = cut_settings_push(&partitioning->cuts[0]);
 	ListCell *lc;
 
 	if (partitioning->ncuts > 0)
-		division->packages = find_packages(&pass, also);
+		division->packages = find_packages(pass, also);
 	else
 	{
 		division->packages = list_make1(package_of_term(NULL));
 		((Package *) linitial(division->packages))->name = "all";
 	}
-	division->uncovered = pass.uncovered;
-	division->uncovered_also = pass.uncovered_also;
+	division->uncovered = pass->uncovered;
+	division->uncovered_rows = pass->uncovered_rows;
+	division->uncovered_also = pass->uncovered_also;
 
 	foreach(lc, division->packages)
 	{
@@ -396,6 +413,29 @@ divide(const Partitioning *partitioning, List *filters, Oid also)
 	}
 	settings_pop(nestlevel);
 	return division;
+}
+
+/*
+ * The packages of an open partitioning, under the active snapshot.
+ *
+ * Only rows that pass the filters count, and with filters, empty packages are
+ * left out.  The keys of the relation "also", if it is valid, get packages too.
+ */
+Division *
+divide(const Partitioning *partitioning, List *filters, Oid also)
+{
+	Pass pass = {.partitioning = partitioning, .filters = filters};
+
+	return make_division(&pass, also);
+}
+
+/* The same packages, with their exact rows. */
+Division *
+divide_and_count(const Partitioning *partitioning)
+{
+	Pass pass = {.partitioning = partitioning, .counts = true};
+
+	return make_division(&pass, InvalidOid);
 }
 
 /* The last package, for the rows that the others leave out. */

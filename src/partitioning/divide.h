@@ -10,13 +10,16 @@
 typedef struct Division
 {
 	List *packages; /* in key order */
-	char *
-		uncovered; /* "key = value" of a row that none of them holds, or NULL */
-	bool uncovered_also; /* the other relation has such a row */
+
+	/* "key = value" of a row that none of them holds, or NULL. */
+	char *uncovered;
+	int64 uncovered_rows; /* set by divide_and_count() */
+	bool uncovered_also;  /* the other relation has such a row */
 } Division;
 
 extern Division *divide(const Partitioning *partitioning, List *filters,
 						Oid also);
+extern Division *divide_and_count(const Partitioning *partitioning);
 extern Package *division_others(const Partitioning *partitioning,
 								List *packages);
 extern char *key_in_package(Oid relid, const Partitioning *partitioning,

@@ -5,9 +5,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 
 #include "partitioning/limit.h"
@@ -61,7 +58,6 @@ selection_may_exceed(const Partitioning *partitioning, int64 limit)
 {
 	double pages;
 	Sql *sql;
-	PlannedStmt *plan;
 
 	if (partitioning->ncuts == 0)
 		return false;
@@ -71,9 +67,7 @@ selection_may_exceed(const Partitioning *partitioning, int64 limit)
 		return pages * MaxHeapTuplesPerPage > limit;
 
 	sql = select_from(partitioning->source, "");
-	plan =
-		pg_plan_query(linitial(QueryRewrite(sql->query)), sql->text, 0, NULL);
-	return estimate_may_exceed(plan->planTree->plan_rows, limit);
+	return estimate_may_exceed(sql_plan(sql)->planTree->plan_rows, limit);
 }
 
 /*

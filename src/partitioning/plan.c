@@ -10,7 +10,6 @@
 
 #include "partitioning/divide.h"
 #include "partitioning/limit.h"
-#include "partitioning/router.h"
 #include "support/arguments.h"
 #include "support/catalog.h"
 
@@ -25,43 +24,26 @@
 
 typedef struct Tally
 {
-	PackageRouter *router;
 	int64 total;
 	Package *largest;
 } Tally;
 
-static bool
-count_row(TupleTableSlot *row, void *arg)
-{
-	Tally *tally = arg;
-
-	package_router_find(tally->router, row)->rows++;
-	tally->total++;
-	return true;
-}
-
 /* The packages include that of the others. */
-static void
-count_rows(Tally *tally, const Partitioning *partitioning, List *packages)
+static Tally
+add_up(List *packages)
 {
+	Tally tally = {0, linitial(packages)};
 	ListCell *lc;
 
 	foreach(lc, packages)
-		((Package *) lfirst(lc))->rows = 0;
-
-	tally->router = package_router_create(partitioning, packages);
-	sql_run(sql_analyze(psprintf(
-				"SELECT %s FROM %s",
-				routing_columns(partitioning->cuts, partitioning->ncuts),
-				relation_sql_name(partitioning->source))),
-			count_row, tally);
-
-	foreach(lc, packages)
 	{
-		if (tally->largest == NULL ||
-			((Package *) lfirst(lc))->rows > tally->largest->rows)
-			tally->largest = lfirst(lc);
+		Package *package = lfirst(lc);
+
+		tally.total += package->rows;
+		if (package->rows > tally.largest->rows)
+			tally.largest = package;
 	}
+	return tally;
 }
 
 static void
@@ -151,19 +133,22 @@ partexec_plan(PG_FUNCTION_ARGS)
 {
 	Partitioning *partitioning = partitioning_argument(fcinfo, 0);
 	Tally tally = {0};
+	Division *division;
 	List *packages;
 	ListCell *lc;
 
 	require_argument(fcinfo, 0, "by");
 	InitMaterializedSRF(fcinfo, 0);
 	partitioning_open(partitioning);
-	packages = divide(partitioning, NIL, InvalidOid)->packages;
+	division = divide_and_count(partitioning);
+	packages = division->packages;
 
 	if (partitioning->ncuts > 0)
 	{
 		Package *others = division_others(partitioning, packages);
 
-		count_rows(&tally, partitioning, lappend(list_copy(packages), others));
+		others->rows = division->uncovered_rows;
+		tally = add_up(lappend(list_copy(packages), others));
 		advise(&tally, packages, row_limit(partitioning->max_rows));
 		if (others->rows > 0)
 			packages = lappend(packages, others);

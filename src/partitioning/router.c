@@ -39,7 +39,10 @@ struct Router
 	RBTree *tree; /* remainders and partitions are stored as values */
 	Route *nulls; /* a SPAN_NULLS, which is not contiguous */
 	int modulus;
+	Route *last; /* the range that was found last */
 	uint64 lookups;
+	uint64 hits; /* of the cache */
+	uint64 misses;
 	CacheEntry *cache;
 };
 
@@ -153,6 +156,7 @@ search(Router *router, const NullableDatum *key)
 	Route probe = {
 		.span = {SPAN_VALUE, unconstify(NullableDatum *, key), NULL}};
 	NullableDatum remainder = {0};
+	Route *route;
 
 	if (router->method == METHOD_ROWS && tuple_has_null(router->keys, key) &&
 		list_length(router->keys) > 1)
@@ -163,7 +167,16 @@ search(Router *router, const NullableDatum *key)
 			key_hash(linitial(router->keys), *key, router->modulus));
 		probe.span.low = &remainder;
 	}
-	return (Route *) rbt_find(router->tree, &probe.node);
+
+	/* Keys often come in order, above all times. */
+	if (router->last != NULL &&
+		compare_routes(&probe.node, &router->last->node, router) == 0)
+		return router->last;
+
+	route = (Route *) rbt_find(router->tree, &probe.node);
+	if (route != NULL && route->span.kind == SPAN_RANGE)
+		router->last = route;
+	return route;
 }
 
 /* Comparisons are slow, above all in a collation, and most keys repeat. */
@@ -187,8 +200,12 @@ search_cached(Router *router, const NullableDatum *key)
 		(type->typbyval
 			 ? entry->key == key->value
 			 : datum_image_eq(entry->key, key->value, false, type->typlen)))
+	{
+		router->hits++;
 		return entry->route;
+	}
 
+	router->misses++;
 	route = search(router, key);
 	if (route == NULL)
 		return NULL;
@@ -202,11 +219,13 @@ search_cached(Router *router, const NullableDatum *key)
 	return route;
 }
 
+/* The cache is given up for good once most lookups have missed it. */
 static Route *
 find_route(Router *router, const NullableDatum *key)
 {
 	if (++router->lookups > 2 * CACHE_SIZE && list_length(router->keys) == 1 &&
-		router->method != METHOD_PARTITION && !key->isnull)
+		router->method != METHOD_PARTITION && !key->isnull &&
+		router->misses < 4 * CACHE_SIZE + router->hits)
 		return search_cached(router, key);
 	return search(router, key);
 }

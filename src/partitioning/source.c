@@ -319,3 +319,11 @@ column_variety(Oid source, AttrNumber attnum)
 	ReleaseSysCache(tuple);
 	return distinct >= 0 ? distinct : -distinct * source_rows(source);
 }
+
+/* Does either cut have it? */
+bool
+has_method(const Partitioning *partitioning, Method method)
+{
+	return partitioning->cuts[0].method == method ||
+		   partitioning->cuts[partitioning->ncuts - 1].method == method;
+}

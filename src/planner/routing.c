@@ -2,14 +2,16 @@
  * routing.c
  *	  Reading a package's rows from a spool, instead of scanning for them.
  *
- * Any scan of the source whose conditions imply the package's may be served
+ * Any scan of the relation whose conditions imply the package's may be served
  * from the spool; the conditions are all applied again.  The same test serves a
  * probe, which plans a typical package to learn whether a spool would pay and
  * what it must hold.
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/sysattr.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -20,6 +22,7 @@
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/rls.h"
 
 #include "compat.h"
@@ -28,12 +31,9 @@
 #include "planner/partition_bounds.h"
 #include "planner/routing.h"
 
-/*
- * What routing costs in all, in scans of the source.  It takes one process,
- * while the scans that it saves would have run side by side.
- */
-#define SPOOL_COST_IN_SCANS 7
-#define KEY_SPOOL_COST_IN_SCANS 24
+/* What routing costs in all, in scans of the relation. */
+#define SPOOL_COST_IN_SCANS 6
+#define ADDRESS_SPOOL_COST_IN_SCANS 12
 
 /* What it costs to set one up, in the planner's units. */
 #define SPOOL_SETUP_COST 10000
@@ -43,6 +43,12 @@
 
 static set_rel_pathlist_hook_type previous_hook = NULL;
 static Routing *offered = NULL;
+
+Routing
+routing_through(Spool *spool)
+{
+	return (Routing){spool->layout->subject, spool->layout->relid, spool};
+}
 
 /* Applies to the planner call that follows.  Returns the previous offer. */
 Routing *
@@ -54,6 +60,7 @@ routing_offer(Routing *routing)
 	return previous;
 }
 
+/* Only the run's own statements have generic conditions. */
 static bool
 selects_package(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
@@ -61,7 +68,7 @@ selects_package(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	List *conditions = list_make1(package_predicate(
 		current->partitioning, current->package,
 		relation_operands(rte->relid, rel->relid, current->partitioning->keys),
-		current->shape != 0));
+		current->shape != 0 && offered->subject == SPOOL_SOURCE));
 	ListCell *lc;
 
 	foreach(lc, current->filters)
@@ -103,7 +110,7 @@ needs_real_rows(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 }
 
 static void
-note_scan(Routing *probe, RelOptInfo *rel, Bitmapset *columns, bool by_key)
+note_scan(Routing *probe, RelOptInfo *rel, Bitmapset *columns, bool by_address)
 {
 	ListCell *lc;
 
@@ -117,8 +124,8 @@ note_scan(Routing *probe, RelOptInfo *rel, Bitmapset *columns, bool by_key)
 		}
 	}
 	probe->scans++;
-	probe->by_key |= by_key;
-	probe->columns = bms_union(probe->columns, by_key ? NULL : columns);
+	probe->by_address |= by_address;
+	probe->columns = bms_union(probe->columns, by_address ? NULL : columns);
 }
 
 static void
@@ -126,7 +133,7 @@ add_spool_path(RelOptInfo *rel, const SpoolLayout *layout)
 {
 	CustomPath *path = makeNode(CustomPath);
 	Cost per_row = cpu_tuple_cost + rel->baserestrictcost.per_tuple +
-				   (layout->by_key ? cpu_index_tuple_cost : 0);
+				   (layout->by_address ? cpu_index_tuple_cost : 0);
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = rel;
@@ -153,9 +160,9 @@ is_leaf_of(Oid relid, Oid source)
 static void
 consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
-	Oid source = current_package->partitioning->source;
+	Oid source = offered->relid;
 	Bitmapset *columns;
-	bool by_key;
+	bool by_address;
 
 	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
 		rel->lateral_relids != NULL || IS_DUMMY_REL(rel) ||
@@ -169,47 +176,68 @@ consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		return;
 
 	columns = columns_read(rel);
-	by_key = needs_real_rows(root, rel, columns);
-	if (by_key ? rte->relkind != RELKIND_RELATION || rte->inh ||
-					 !is_leaf_of(rte->relid, source)
-			   : rte->relid != source || rel->reloptkind != RELOPT_BASEREL ||
-					 rte->inh != has_subclass(source))
+	by_address = needs_real_rows(root, rel, columns);
+	if (by_address
+			? rte->relkind != RELKIND_RELATION || rte->inh ||
+				  !is_leaf_of(rte->relid, source)
+			: rte->relid != source || rel->reloptkind != RELOPT_BASEREL ||
+				  rte->inh != has_subclass(source))
 		return;
 	if (!selects_package(root, rel, rte))
 		return;
 
 	if (offered->spool == NULL)
-		note_scan(offered, rel, columns, by_key);
-	else if (offered->spool->layout->by_key == by_key &&
-			 spool_layout_serves(offered->spool->layout, source, columns))
+		note_scan(offered, rel, columns, by_address);
+	else if (offered->spool->layout->by_address == by_address &&
+			 spool_layout_serves(offered->spool->layout, columns))
 		add_spool_path(rel, offered->spool->layout);
+}
+
+/* Addresses are the heap's, and reading them takes a right to the table. */
+static bool
+has_addresses(Oid relid)
+{
+	ListCell *lc;
+
+	foreach(lc, leaf_partitions(relid))
+	{
+		Relation rel = relation_open(lfirst_oid(lc), AccessShareLock);
+		bool is_heap = rel->rd_rel->relam == HEAP_TABLE_AM_OID;
+
+		relation_close(rel, NoLock);
+		if (!is_heap)
+			return false;
+	}
+	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
 /* Decide on a probe's findings, and if a spool pays, say what it must hold. */
 bool
-routing_pays(const Routing *probe, const Partitioning *partitioning,
-			 int packages, SpoolLayout *layout)
+routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 {
-	Oid source = partitioning->source;
+	Oid source = probe->relid;
 	double rows = source_rows(source);
 	Cost scan = Max(source_pages(source), 0) * seq_page_cost +
 				rows * (cpu_tuple_cost + cpu_operator_cost);
-	List *attnums = probe->by_key ? unique_key_columns(source) : NIL;
+	List *attnums = probe->by_address ? unique_key_columns(source) : NIL;
 	int member = -1;
 	ListCell *lc;
 
-	if (probe->scans == 0 || (probe->by_key && attnums == NIL) ||
+	if (probe->scans == 0 || (probe->by_address && !has_addresses(source)) ||
 		(probe->cost - BUCKET_READ_COST) * packages <
-			SPOOL_SETUP_COST + scan * (probe->by_key ? KEY_SPOOL_COST_IN_SCANS
-													 : SPOOL_COST_IN_SCANS))
+			SPOOL_SETUP_COST + scan * (probe->by_address
+										   ? ADDRESS_SPOOL_COST_IN_SCANS
+										   : SPOOL_COST_IN_SCANS))
 		return false;
 
-	while (!probe->by_key &&
+	while (!probe->by_address &&
 		   (member = bms_next_member(probe->columns, member)) >= 0)
 		attnums =
 			lappend_int(attnums, member + FirstLowInvalidHeapAttributeNumber);
 
-	layout->by_key = probe->by_key;
+	layout->subject = probe->subject;
+	layout->relid = source;
+	layout->by_address = probe->by_address;
 	layout->ncolumns = 0;
 	foreach(lc, attnums)
 	{

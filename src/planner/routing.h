@@ -5,23 +5,27 @@
 #ifndef PARTEXEC_ROUTING_H
 #define PARTEXEC_ROUTING_H
 
-#include "executor/spool.h"
+#include "executor/spool/spool.h"
 
 typedef struct Routing
 {
+	SpoolSubject subject;
+	Oid relid;
+
 	/* The spool that is there to be read, or NULL while probing. */
 	Spool *spool;
 
 	/* What a probe finds out about the scans that a spool could replace. */
 	int scans;
 	Cost cost;
-	bool by_key;
+	bool by_address;
 	Bitmapset *columns;
 } Routing;
 
 extern void routing_init(void);
+extern Routing routing_through(Spool *spool);
 extern Routing *routing_offer(Routing *routing);
-extern bool routing_pays(const Routing *probe, const Partitioning *partitioning,
-						 int packages, SpoolLayout *layout);
+extern bool routing_pays(const Routing *probe, int packages,
+						 SpoolLayout *layout);
 
 #endif

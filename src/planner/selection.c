@@ -292,7 +292,7 @@ selection_planner(Query *parse, const char *text, int options,
 	key = assigned_key(parse, current_package->partitioning);
 	if (key != NULL)
 		refuse_assigned_key(key);
-	if (selection != NULL)
+	if (selection != NULL && !selection->is_selected)
 		select_package(parse, selection);
 	expanded = expand_in_package(parse) != NIL;
 

@@ -20,10 +20,11 @@ typedef enum Tie
 typedef struct Selection
 {
 	const char *text;	 /* the very pointer that the planner is given */
+	bool is_selected;	 /* it is partexec's own, and has its selection */
 	bool has_parameters; /* it uses $n */
 	Oid target;			 /* it is the INSERT into the run's target */
 	bool fills_slice;	 /* and may only write the package's slice of it */
-	Routing *routing;	 /* of its source, or NULL */
+	Routing *routing;	 /* or NULL */
 
 	/* Set when it is planned. */
 	Tie tie;

@@ -202,7 +202,8 @@ static void
 execute_statement(Pass *pass, Statement *statement)
 {
 	const Run *run = pass->script->run;
-	Routing routing = {pass->execution->spool};
+	Spool *spool = pass->execution->spool;
+	Routing routing = spool ? routing_through(spool) : (Routing){0};
 	CachedPlan *plans;
 	ListCell *lc;
 
@@ -213,8 +214,7 @@ execute_statement(Pass *pass, Statement *statement)
 	/* The query's snapshot is older than this, and still sees the slice. */
 	if (statement->selection.fills_slice &&
 		(pass->execution->recording == NULL || pass->replays))
-		target_clear_slice(&run->target, current_package->partitioning,
-						   current_package->package, current_package->filters);
+		slice_clear(&run->target, pass->execution->slice);
 
 	statement->selection.routing =
 		routing.spool && statement == linitial(pass->script->statements)

@@ -1,6 +1,6 @@
 /*
  * level.c
- *	  What the processes of one level share: a snapshot, a spool and recordings.
+ *	  What the processes of one level share: a snapshot, spools and recordings.
  */
 #include "postgres.h"
 
@@ -91,7 +91,7 @@ level_create(int first, int end, Snapshot snapshot)
 	level->handle = dsm_segment_handle(segment);
 	level->first = first;
 	level->end = end;
-	level->has_spool = false;
+	level->source.writers = level->target.writers = 0;
 	level->holder = snapshot ? MyProc : NULL;
 	if (snapshot != NULL)
 		SerializeSnapshot(snapshot, level->snapshot);
@@ -126,6 +126,19 @@ level_recording(Level *level, int ordinal, bool create)
 	return BufFileCreateFileSet(&level->files.fs, name);
 }
 
+/* A package's bucket in one of the level's spools, or NULL if there is none. */
+Spool *
+level_spool(Level *level, const SpoolLayout *layout, int ordinal)
+{
+	Spool *spool;
+
+	if (layout->writers == 0)
+		return NULL;
+	spool = palloc(sizeof(Spool));
+	*spool = (Spool){&level->files.fs, layout, ordinal - level->first};
+	return spool;
+}
+
 typedef struct Probe
 {
 	Runner *runner;
@@ -143,51 +156,79 @@ plan_typical_package(void *arg)
 				  package_read(runner->reader,
 							   (runner->level->first + runner->level->end) / 2),
 				  0, false);
-	script_probe(runner->script, &probe->found);
+	if (probe->found.subject == SPOOL_SOURCE)
+		script_probe(runner->script, &probe->found);
+	else
+		slice_probe(&runner->run->target, &probe->found);
 }
 
 /* Any error but a cancel is left for the packages to report. */
 static bool
-spool_pays(Runner *runner)
+spool_pays(Runner *runner, Routing routing, SpoolLayout *layout)
 {
-	const Partitioning *partitioning = runner->run->partitioning;
 	int packages = runner->level->end - runner->level->first;
-	Probe probe = {runner};
+	Probe probe = {runner, routing};
 	ErrorData *error;
 
 	if (packages < MIN_ROUTED_PACKAGES || runner->maintenance != NULL ||
-		(source_pages(partitioning->source) >= 0 &&
-		 source_pages(partitioning->source) < MIN_ROUTED_PAGES))
+		(source_pages(routing.relid) >= 0 &&
+		 source_pages(routing.relid) < MIN_ROUTED_PAGES))
 		return false;
 
 	error = try_in_subtransaction(plan_typical_package, &probe);
 	runner_rest(runner);
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	return error == NULL && routing_pays(&probe.found, partitioning, packages,
-										 &runner->level->layout);
+	return error == NULL && routing_pays(&probe.found, packages, layout);
 }
 
-/* Spool the source under the active snapshot, if that saves scans. */
+static void
+write_spool(Runner *runner, SpoolLayout *layout)
+{
+	Level *level = runner->level;
+
+	trace_decision("routing the %s to %d packages in one pass%s",
+				   layout->subject == SPOOL_SOURCE ? "source" : "target",
+				   level->end - level->first,
+				   layout->by_address ? ", by address" : "");
+	spool_write(&level->files.fs, layout, runner->run->partitioning,
+				packages_read(runner->reader, level->first, level->end),
+				runner->current.filters);
+}
+
+/* A statement before the last might add rows to its slice. */
+static void
+route_target(Runner *runner)
+{
+	const Run *run = runner->run;
+	Oid target = target_relation(run->target.table, false);
+
+	if (list_length(runner->script->statements) > 1 ||
+		!slices_are_routable(target, run->partitioning) ||
+		!spool_pays(runner, (Routing){SPOOL_TARGET, target},
+					&runner->level->target))
+		return;
+
+	slices_lock_all(target);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	write_spool(runner, &runner->level->target);
+	PopActiveSnapshot();
+}
+
+/* Spool what would be scanned again and again.  Needs an active snapshot. */
 void
 level_route(Runner *runner)
 {
-	Level *level = runner->level;
+	const Run *run = runner->run;
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec routing", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
-	Spool spool = {&level->files.fs, &level->layout};
 
-	if (spool_pays(runner))
-	{
-		trace_decision("routing the source to %d packages in one pass%s",
-					   level->end - level->first,
-					   level->layout.by_key ? ", by primary key" : "");
-		spool_write(&spool, runner->run->partitioning,
-					packages_read(runner->reader, level->first, level->end),
-					runner->current.filters);
-		level->has_spool = true;
-	}
+	if (spool_pays(runner, (Routing){SPOOL_SOURCE, run->partitioning->source},
+				   &runner->level->source))
+		write_spool(runner, &runner->level->source);
+	if (run->target.method == MODE_REPLACE)
+		route_target(runner);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(context);
 }

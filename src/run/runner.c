@@ -197,10 +197,11 @@ attempt(void *arg)
 {
 	Job *job = arg;
 	Runner *runner = job->runner;
-	Spool spool = {&runner->level->files.fs, &runner->level->layout,
-				   job->ordinal - runner->level->first};
-	Execution execution = {.snapshot = level_snapshot(runner->level),
-						   .spool = runner->level->has_spool ? &spool : NULL};
+	Level *level = runner->level;
+	Execution execution = {
+		.snapshot = level_snapshot(level),
+		.spool = level_spool(level, &level->source, job->ordinal),
+		.slice = level_spool(level, &level->target, job->ordinal)};
 	int nestlevel = NewGUCNestLevel();
 
 	PushActiveSnapshot(execution.snapshot ? execution.snapshot

@@ -16,11 +16,11 @@
 typedef struct Level
 {
 	dsm_handle handle;
-	SharedFileSet files; /* the spool, and the recordings of an atomic run */
+	SharedFileSet files; /* the spools, and an atomic run's recordings */
 	int first;			 /* ordinals */
 	int end;
-	bool has_spool;
-	SpoolLayout layout;
+	SpoolLayout source;
+	SpoolLayout target; /* the rows that replace is to delete */
 
 	/* If set, it keeps the snapshot that follows from being vacuumed away. */
 	PGPROC *holder;
@@ -69,6 +69,7 @@ extern Level *level_create(int first, int end, Snapshot snapshot);
 extern Level *level_attach(dsm_handle handle);
 extern void level_detach(void);
 extern void level_route(Runner *runner);
+extern Spool *level_spool(Level *level, const SpoolLayout *layout, int ordinal);
 extern Snapshot level_snapshot(const Level *level);
 extern BufFile *level_recording(Level *level, int ordinal, bool create);
 

@@ -34,7 +34,8 @@ typedef struct Execution
 {
 	bool plans_kept;	/* since the last package */
 	Snapshot snapshot;	/* of the level, or NULL */
-	Spool *spool;		/* or NULL */
+	Spool *spool;		/* of the source, or NULL */
+	Spool *slice;		/* of the target, or NULL */
 	BufFile *recording; /* takes the target's rows instead, or NULL */
 	bool only_records;	/* it commits before its log row is written */
 	uint64 rows;		/* the result */

@@ -109,35 +109,55 @@ receive_row(TupleTableSlot *row, DestReceiver *receiver)
 	return more;
 }
 
-/*
- * Run a query under the active snapshot, in parallel if the planner likes, and
- * return its row count.  The handler may be NULL.
- */
+static PlannedStmt *
+plan_rewritten(const Sql *sql, Query *query)
+{
+	return pg_plan_query(query, sql->text, CURSOR_OPT_PARALLEL_OK, NULL);
+}
+
+/* For a statement that no rule turns into several, such as a SELECT. */
+PlannedStmt *
+sql_plan(Sql *sql)
+{
+	return plan_rewritten(sql, linitial(QueryRewrite(sql->query)));
+}
+
+/* Under the active snapshot.  Returns the row count; the handler may be NULL. */
 uint64
-sql_run(Sql *sql, RowHandler handler, void *arg)
+sql_execute(const Sql *sql, PlannedStmt *plan, RowHandler handler, void *arg)
 {
 	HandlerReceiver dest = {*None_Receiver, handler, arg, CurrentMemoryContext};
-	uint64 rows = 0;
-	ListCell *lc;
+	QueryDesc *desc =
+		CreateQueryDesc(plan, sql->text, GetActiveSnapshot(), InvalidSnapshot,
+						&dest.receiver, NULL, NULL, 0);
+	uint64 rows;
 
 	if (handler != NULL)
 		dest.receiver.receiveSlot = receive_row;
 
+	ExecutorStart(desc, 0);
+	ExecutorRun(desc, ForwardScanDirection, 0, true);
+	rows = desc->estate->es_processed;
+	ExecutorFinish(desc);
+	ExecutorEnd(desc);
+	FreeQueryDesc(desc);
+	return rows;
+}
+
+/* Plan and execute a statement, in parallel if the planner likes. */
+uint64
+sql_run(Sql *sql, RowHandler handler, void *arg)
+{
+	uint64 rows = 0;
+	ListCell *lc;
+
 	foreach(lc, QueryRewrite(sql->query))
 	{
-		PlannedStmt *plan =
-			pg_plan_query(lfirst(lc), sql->text, CURSOR_OPT_PARALLEL_OK, NULL);
-		QueryDesc *desc =
-			CreateQueryDesc(plan, sql->text, GetActiveSnapshot(),
-							InvalidSnapshot, &dest.receiver, NULL, NULL, 0);
+		PlannedStmt *plan = plan_rewritten(sql, lfirst(lc));
+		uint64 processed = sql_execute(sql, plan, handler, arg);
 
-		ExecutorStart(desc, 0);
-		ExecutorRun(desc, ForwardScanDirection, 0, true);
 		if (plan->canSetTag)
-			rows = desc->estate->es_processed;
-		ExecutorFinish(desc);
-		ExecutorEnd(desc);
-		FreeQueryDesc(desc);
+			rows = processed;
 	}
 	return rows;
 }

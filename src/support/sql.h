@@ -7,6 +7,7 @@
 
 #include "executor/tuptable.h"
 #include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 
 /*
  * Takes a row with all columns deformed, in the memory context in which the
@@ -23,6 +24,9 @@ typedef struct Sql
 extern void sql_error_position(void *text);
 extern Sql *sql_analyze(const char *text);
 extern List *sql_analyze_queries(const char *text, const char *what);
+extern PlannedStmt *sql_plan(Sql *sql);
+extern uint64 sql_execute(const Sql *sql, PlannedStmt *plan, RowHandler handler,
+						  void *arg);
 extern uint64 sql_run(Sql *sql, RowHandler handler, void *arg);
 extern void sql_command(const char *format, ...) pg_attribute_printf(1, 2);
 extern ErrorData *try_in_subtransaction(void (*action)(void *), void *arg);

@@ -1,27 +1,21 @@
 /*
  * target.c
- *	  The statements that write to a target.
+ *	  A target's name, and the statement that writes to it.
  *
- * They are an ordinary INSERT and DELETE, so the target behaves as it does for
- * anyone: defaults, constraints, triggers, row security and partitions.
+ * That is an ordinary INSERT, so the target behaves as it does for anyone:
+ * defaults, constraints, triggers, row security and partitions.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "catalog/namespace.h"
-#include "common/hashfn.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
-#include "support/catalog.h"
 #include "target/target.h"
 
 const char *const mode_names[] = {"append", "replace", "upsert", "purge",
@@ -174,46 +168,4 @@ target_insert(const Target *target, RawStmt *query, int columns)
 			(SelectStmt *) statement->stmt, target->order_by, filled);
 	statement->stmt = (Node *) insert;
 	return statement;
-}
-
-/* Deletes what is there now, whatever snapshot the query reads. */
-static void
-run_delete(Sql *sql)
-{
-	PushActiveSnapshot(GetTransactionSnapshot());
-	sql_run(sql, NULL, NULL);
-	PopActiveSnapshot();
-	CommandCounterIncrement();
-}
-
-static Sql *
-delete_statement(const Target *target)
-{
-	return sql_analyze(psprintf("DELETE FROM %s", target->table));
-}
-
-void
-target_clear_slice(const Target *target, const Partitioning *partitioning,
-				   const Package *package, List *masks)
-{
-	Sql *sql = delete_statement(target);
-	uint32 slice =
-		hash_combine(hash_bytes((const unsigned char *) target->table,
-								(int) strlen(target->table)),
-					 hash_bytes((const unsigned char *) package->selection,
-								(int) strlen(package->selection)));
-
-	/* Two runs that replaced one slice at once would both leave their rows. */
-	LockDatabaseObject(catalog_relation("package_log"), slice, 0,
-					   ExclusiveLock);
-
-	sql_add_package(sql, partitioning, package);
-	sql_add_filters(sql, masks);
-	run_delete(sql);
-}
-
-void
-target_purge(const Target *target)
-{
-	run_delete(delete_statement(target));
 }

@@ -7,6 +7,7 @@
 
 #include "executor/execdesc.h"
 #include "partitioning/predicate.h"
+#include "planner/routing.h"
 #include "storage/buffile.h"
 
 typedef enum TargetMode
@@ -50,10 +51,13 @@ extern char *target_qualified_name(const char *typed, TargetMode mode);
 extern Oid target_relation(const char *name, bool missing_ok);
 extern RawStmt *target_insert(const Target *target, RawStmt *query,
 							  int columns);
-extern void target_clear_slice(const Target *target,
-							   const Partitioning *partitioning,
-							   const Package *package, List *masks);
+
+/* delete.c */
 extern void target_purge(const Target *target);
+extern void slice_clear(const Target *target, Spool *spool);
+extern void slice_probe(const Target *target, Routing *probe);
+extern bool slices_are_routable(Oid target, const Partitioning *partitioning);
+extern void slices_lock_all(Oid target);
 
 /* checks.c */
 extern List *target_key_columns(const Target *target);

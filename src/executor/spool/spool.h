@@ -1,0 +1,92 @@
+/*
+ * spool.h
+ *	  A relation's rows, routed to their packages in one pass.
+ */
+#ifndef PARTEXEC_SPOOL_H
+#define PARTEXEC_SPOOL_H
+
+#include "access/htup_details.h"
+#include "nodes/extensible.h"
+#include "partitioning/package.h"
+#include "storage/fileset.h"
+
+/* A run can have a spool of each. */
+typedef enum SpoolSubject
+{
+	SPOOL_SOURCE,
+	SPOOL_TARGET
+} SpoolSubject;
+
+/* Has no pointers, so that processes can share it. */
+typedef struct SpoolLayout
+{
+	SpoolSubject subject;
+	Oid relid;
+	int writers; /* zero until the spool is written */
+
+	/*
+	 * The spool only tells where the rows are.  Its columns are then those of
+	 * the primary key, if there is one, and the address follows them.
+	 */
+	bool by_address;
+	int ncolumns;
+	AttrNumber attnums[MaxHeapAttributeNumber];
+	Oid types[MaxHeapAttributeNumber];
+} SpoolLayout;
+
+enum AddressColumn
+{
+	ADDRESS_TABLE,
+	ADDRESS_FILE,
+	ADDRESS_TID,
+	ADDRESS_XMIN,
+	ADDRESS_COLUMNS
+};
+
+typedef enum Freshness
+{
+	FRESHNESS_UNKNOWN,
+	FRESH,
+	STALE
+} Freshness;
+
+/* One package's bucket, for one statement. */
+typedef struct Spool
+{
+	FileSet *files;
+	const SpoolLayout *layout;
+	int bucket;			 /* the package's position in the spool's list */
+	Freshness freshness; /* of its addresses */
+} Spool;
+
+/* spool.c */
+typedef struct SpoolReader SpoolReader;
+
+extern char *spool_name(const SpoolLayout *layout);
+extern TupleDesc spool_descriptor(const SpoolLayout *layout);
+extern bool spool_layout_serves(const SpoolLayout *layout, Bitmapset *columns);
+extern SpoolReader *spool_begin_read(const Spool *spool);
+extern TupleTableSlot *spool_next(SpoolReader *reader);
+extern void spool_rewind(SpoolReader *reader);
+extern void spool_end_read(SpoolReader *reader);
+extern uint64 spool_rows(const Spool *spool);
+
+/* write.c */
+extern void spool_init(void);
+extern void spool_write(FileSet *files, SpoolLayout *layout,
+						const Partitioning *partitioning, List *packages,
+						List *filters);
+
+/* fetch.c */
+typedef struct Fetcher Fetcher;
+
+extern Fetcher *fetcher_begin(Spool *spool, Relation table, Snapshot snapshot);
+extern bool fetcher_next(Fetcher *fetcher, TupleTableSlot *row);
+extern void fetcher_rewind(Fetcher *fetcher);
+extern void fetcher_end(Fetcher *fetcher);
+
+/* scan.c */
+extern const CustomPathMethods spool_path_methods;
+extern Spool *spool_to_scan;
+
+#endif

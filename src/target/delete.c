@@ -1,0 +1,137 @@
+/*
+ * delete.c
+ *	  Deleting all of a target, or the current package's slice of it.
+ *
+ * Two runs that replaced one slice at once would both leave their rows.  So a
+ * package locks its slice, and deletes what is there then.  A run that has
+ * routed the target deletes what was there at that time, so it locks all slices
+ * before it does.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
+#include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "planner/current.h"
+#include "planner/selection.h"
+#include "support/catalog.h"
+#include "target/target.h"
+
+/* Sub-identifiers of the object locks that are taken here. */
+#define LOCK_SLICE 0
+#define LOCK_ALL_SLICES 1
+
+static Sql *
+delete_statement(const Target *target)
+{
+	return sql_analyze(psprintf("DELETE FROM %s", target->table));
+}
+
+static Sql *
+slice_statement(const Target *target)
+{
+	Sql *sql = delete_statement(target);
+
+	sql_add_package(sql, current_package->partitioning,
+					current_package->package);
+	sql_add_filters(sql, current_package->filters);
+	return sql;
+}
+
+/* Deletes what is there now, whatever snapshot the query reads. */
+static void
+run_delete(Sql *sql)
+{
+	PushActiveSnapshot(GetTransactionSnapshot());
+	sql_run(sql, NULL, NULL);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
+}
+
+void
+target_purge(const Target *target)
+{
+	run_delete(delete_statement(target));
+}
+
+static void
+lock_slices(uint32 id, uint16 kind, LOCKMODE mode)
+{
+	LockDatabaseObject(catalog_relation("package_log"), id, kind, mode);
+}
+
+/* Until the end of the transaction. */
+void
+slices_lock_all(Oid target)
+{
+	lock_slices(target, LOCK_ALL_SLICES, ExclusiveLock);
+}
+
+static void
+lock_own_slice(Oid target)
+{
+	const char *selection = current_package->package->selection;
+
+	lock_slices(target, LOCK_ALL_SLICES, ShareLock);
+	lock_slices(
+		hash_combine(target, hash_bytes((const unsigned char *) selection,
+										(int) strlen(selection))),
+		LOCK_SLICE, ExclusiveLock);
+}
+
+/* "spool" is the package's bucket if the target has been routed, or NULL. */
+void
+slice_clear(const Target *target, Spool *spool)
+{
+	Sql *sql = slice_statement(target);
+	Routing routing = spool ? routing_through(spool) : (Routing){0};
+	Selection selection = {.text = sql->text,
+						   .is_selected = true,
+						   .routing = spool ? &routing : NULL};
+
+	if (spool == NULL)
+		lock_own_slice(target_relation(target->table, false));
+
+	spool_to_scan = spool;
+	selection_expect(&selection);
+	run_delete(sql);
+	selection_expect(NULL);
+}
+
+/* Plan the deletion of the slice, and execute nothing. */
+void
+slice_probe(const Target *target, Routing *probe)
+{
+	Sql *sql = slice_statement(target);
+	Selection selection = {
+		.text = sql->text, .is_selected = true, .routing = probe};
+	ListCell *lc;
+
+	selection_expect(&selection);
+	foreach(lc, QueryRewrite(sql->query))
+		(void) pg_plan_query(lfirst(lc), sql->text, 0, NULL);
+	selection_expect(NULL);
+}
+
+/* A router knows values of the keys' own types, and the source's partitions. */
+bool
+slices_are_routable(Oid target, const Partitioning *partitioning)
+{
+	ListCell *lc;
+
+	foreach(lc, partitioning->keys)
+	{
+		Key *key = lfirst(lc);
+		Oid type = get_atttype(target, get_attnum(target, key->name));
+
+		if (!OidIsValid(type) || getBaseType(type) != key->type->type_id)
+			return false;
+	}
+	return partitioning->ncuts > 0 &&
+		   !has_method(partitioning, METHOD_PARTITION);
+}
