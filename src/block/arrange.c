@@ -15,6 +15,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "optimizer/paths.h"
 #include "postmaster/bgworker_internals.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -162,6 +163,24 @@ table_hazard(const Block *block)
 	return NULL;
 }
 
+/* Would the caller be done before workers are up?  Only where costs tell. */
+static bool
+is_little_work(const Block *block)
+{
+	const Job *job = &block->job;
+	int shares = list_length(block->local_shares);
+	double pages;
+	Routing unused;
+
+	if (shares < 2 || job->opaque ||
+		contain_volatile_functions((Node *) job->statement))
+		return false;
+	pages = source_pages(job->partitioning->source);
+	return pages >= 0 && pages < min_parallel_table_scan_size &&
+		   local_probe(job, block->local_shares, &unused) * shares <
+			   parallel_setup_cost;
+}
+
 /* "workers" is zero if the user has not said. */
 static void
 choose_degree(Block *block, int workers, const char *hazard)
@@ -172,6 +191,8 @@ choose_degree(Block *block, int workers, const char *hazard)
 		hazard = "it is called in a parallel worker";
 	if (hazard == NULL && workers == 0 && max_parallel_workers_per_gather == 0)
 		hazard = "max_parallel_workers_per_gather is 0";
+	if (hazard == NULL && workers == 0 && is_little_work(block))
+		hazard = "it is too little work to start workers";
 	if (workers == 0)
 		workers = (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
 
@@ -192,16 +213,19 @@ static void
 consider_spool(Block *block)
 {
 	const Partitioning *partitioning = block->job.partitioning;
+	int shares = list_length(block->local_shares);
+	Routing found;
 
+	if (shares < MIN_SPOOLED_SHARES || block->remote_shares != NIL ||
+		(partitioning->ncuts == 1 &&
+		 has_method(partitioning, METHOD_PARTITION)))
+		return;
+
+	(void) local_probe(&block->job, block->local_shares, &found);
 	block->spools =
-		list_length(block->local_shares) >= MIN_SPOOLED_SHARES &&
-		block->remote_shares == NIL &&
-		(partitioning->ncuts > 1 ||
-		 partitioning->cuts[0].method != METHOD_PARTITION) &&
-		local_spool_pays(&block->job, block->local_shares, &block->layout);
+		!found.by_address && routing_pays(&found, shares, &block->layout);
 	if (block->spools)
-		trace_decision("routing the source to %d packages in one pass",
-					   list_length(block->local_shares));
+		trace_decision("routing the source to %d packages in one pass", shares);
 }
 
 static void

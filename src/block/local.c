@@ -249,20 +249,24 @@ local_end(LocalShare *share)
 	share_free(share);
 }
 
-/* Plans the share in the middle, which is of a typical size. */
-bool
-local_spool_pays(const Job *job, List *shares, SpoolLayout *layout)
+/*
+ * Plan the share in the middle, which is of a typical size.  Returns its cost,
+ * and tells what a spool of the source could do for it.
+ */
+Cost
+local_probe(const Job *job, List *shares, Routing *found)
 {
 	Share *typical = list_nth(shares, list_length(shares) / 2);
 	LocalShare *probe = share_create(job, typical->package);
-	bool pays;
+	Cost cost;
 
 	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source};
 	within_package(probe, plan_share);
-	probe->routing.cost =
-		Min(probe->routing.cost, probe->plan->planTree->total_cost);
-	pays = !probe->routing.by_address &&
-		   routing_pays(&probe->routing, list_length(shares), layout);
+	cost = probe->plan->planTree->total_cost;
+
+	*found = probe->routing;
+	found->cost = Min(found->cost, cost);
+	found->columns = bms_copy(found->columns);
 	share_free(probe);
-	return pays;
+	return cost;
 }

@@ -6,9 +6,9 @@
 #define PARTEXEC_SHARE_H
 
 #include "block/statement.h"
-#include "executor/spool/spool.h"
 #include "executor/tuptable.h"
 #include "foreign/foreign.h"
+#include "planner/routing.h"
 #include "tcop/dest.h"
 #include "utils/snapshot.h"
 
@@ -61,7 +61,7 @@ extern bool local_can_stream(const LocalShare *share);
 extern TupleTableSlot *local_next(LocalShare *share);
 extern void local_send_all(LocalShare *share, DestReceiver *receiver);
 extern void local_end(LocalShare *share);
-extern bool local_spool_pays(const Job *job, List *shares, SpoolLayout *layout);
+extern Cost local_probe(const Job *job, List *shares, Routing *found);
 
 /* team.c: shares that parallel workers compute */
 typedef struct Team Team;

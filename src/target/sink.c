@@ -38,9 +38,10 @@ play_row(PlanState *plan)
 	if (!buffile_read(sink.recording, &length, sizeof(length), true))
 		return NULL;
 
-	tuple = palloc0(HEAPTUPLESIZE + length);
-	tuple->t_len = length;
-	tuple->t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE);
+	tuple = palloc(HEAPTUPLESIZE + length);
+	*tuple = (HeapTupleData){
+		.t_len = length,
+		.t_data = (HeapTupleHeader) ((char *) tuple + HEAPTUPLESIZE)};
 	buffile_read(sink.recording, tuple->t_data, length, false);
 	return ExecStoreHeapTuple(tuple, sink.played, true);
 }

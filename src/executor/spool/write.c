@@ -15,8 +15,8 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -269,12 +269,17 @@ is_plain_gather(Plan *plan)
 
 	if (!IsA(plan, Gather) || ((Gather *) plan)->single_copy)
 		return false;
+
+	/* Of equal columns, it refers to the first. */
 	foreach(lc, plan->targetlist)
 	{
-		Var *column = (Var *) lfirst_node(TargetEntry, lc)->expr;
+		TargetEntry *column = lfirst(lc);
+		List *input = outerPlan(plan)->targetlist;
 
-		if (!IsA(column, Var) ||
-			column->varattno != foreach_current_index(lc) + 1)
+		if (!IsA(column->expr, Var) || column->resno > list_length(input) ||
+			!equal(
+				get_tle_by_resno(input, ((Var *) column->expr)->varattno)->expr,
+				get_tle_by_resno(input, column->resno)->expr))
 			return false;
 	}
 	return true;

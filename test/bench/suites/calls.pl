@@ -85,7 +85,7 @@ sub move_by_hand
 	  map { "INSERT INTO work TABLE $_; DROP TABLE $_;" } @{$old};
 }
 
-my @QUARTERS = map { "work_2025_$_" } qw(01 04 07 10);
+my @QUARTERS = map { "work_2025_${_}_01" } qw(01 04 07 10);
 
 my @PAIRS = (
 	plan_pair('by_value', $SITES, 'SOURCE GROUP BY site'),
@@ -117,7 +117,7 @@ my @PAIRS = (
 		"INSERT INTO work $ALL ORDER BY weight", $EMPTY),
 	pair('run, mask', run_into($ALL, "by => $MONTHS, mask => 'SELECT site FROM sites LIMIT 9'"),
 		"INSERT INTO work $ALL WHERE site IN (SELECT site FROM sites LIMIT 9)", $EMPTY),
-	pair('run, purge', run_into($ALL, q{mode => 'purge'}), "TRUNCATE work; INSERT INTO work $ALL", $COPY),
+	pair('run, purge', run_into($ALL, q{mode => 'purge'}), "DELETE FROM work; INSERT INTO work $ALL", $COPY),
 	pair('run, replace by day', run_into($ALL, "by => $DAYS, mode => 'replace'"),
 		"DELETE FROM work; INSERT INTO work $ALL", $COPY),
 	pair('run, replace totals', run_into($TOTALS, "by => $SITES, mode => 'replace'"),
@@ -188,10 +188,42 @@ sub sized_cases
 	return map { sized_case($_, $size) } @PAIRS;
 }
 
+# The library is loaded as each connection starts, which is not timed.
+sub select_only
+{
+	my ($name, $protocol, $libraries) = @_;
+
+	return {
+		name => $name,
+		code => sub {
+			local $ENV{PGOPTIONS} = "-c session_preload_libraries=$libraries";
+			return ('', pgbench('-S', '-M', $protocol, '-t', 4000));
+		}
+	};
+}
+
+sub loading_case
+{
+	my ($protocol) = @_;
+
+	return {
+		name => "loading the library: pgbench -S, $protocol",
+		setup => '\\! pgbench -i -s 10 -q bench 2>/dev/null',
+		repeats => 25,
+		contenders => [
+			select_only('partexec', $protocol, 'partexec'),
+			select_only('not loaded', $protocol, '')
+		]
+	};
+}
+
 return {
 	setup => join('',
 		map { "\\set rows $SIZES{$_}\n\\set table $_\n\\i test/bench/workloads/events.sql\n" } sort keys %SIZES)
 	  . q{CREATE TABLE sites AS SELECT 'site ' || n AS site FROM generate_series(299, 1, -1) n;
 		VACUUM ANALYZE sites},
-	cases => [ map { sized_cases($_) } qw(small large) ]
+	cases => [
+		(map { sized_cases($_) } qw(small large)),
+		(map { loading_case($_) } qw(simple prepared))
+	]
 };
