@@ -73,14 +73,14 @@ CREATE FUNCTION partexec.partition_states(parent regclass)
 	RETURNS TABLE (partition regclass, ordinal integer, selection text,
 		row_limit bigint, last_run bigint, last_status text)
 	AS 'MODULE_PATHNAME', 'partexec_partition_states'
-	LANGUAGE C STRICT ROWS 100;
+	LANGUAGE C STRICT ROWS 20;
 COMMENT ON FUNCTION partexec.partition_states IS
 	'internal: see the view partitions';
 
 CREATE FUNCTION partexec.partition_rows(partition regclass)
 	RETURNS bigint
 	AS 'MODULE_PATHNAME', 'partexec_partition_rows'
-	LANGUAGE C STABLE STRICT COST 10000;
+	LANGUAGE C STABLE STRICT COST 100;
 COMMENT ON FUNCTION partexec.partition_rows IS
 	'internal: see the view partitions';
 
@@ -96,16 +96,15 @@ CREATE VIEW partexec.managed_tables WITH (security_barrier) AS
 	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
 COMMENT ON VIEW partexec.managed_tables IS 'the managed tables, with their settings';
 
--- A partition is counted only by a query that asks for its rows.
+-- A partition is counted only by a query that asks for its rows, and once.
 CREATE VIEW partexec.partitions AS
 	SELECT m.parent, s.partition, s.ordinal, s.selection,
 		pg_catalog.obj_description(s.partition, 'pg_class') AS description,
-		partexec.partition_rows(s.partition) AS rows,
-		pg_catalog.round(partexec.partition_rows(s.partition)::numeric / s.row_limit, 4)
-			AS share_of_limit,
+		c.rows, pg_catalog.round(c.rows::numeric / s.row_limit, 4) AS share_of_limit,
 		pg_catalog.pg_total_relation_size(s.partition) AS bytes,
 		s.last_run, s.last_status
-	FROM partexec.managed_table m, partexec.partition_states(m.parent) s;
+	FROM partexec.managed_table m, partexec.partition_states(m.parent) s,
+		LATERAL (SELECT partexec.partition_rows(s.partition) AS rows OFFSET 0) c;
 COMMENT ON VIEW partexec.partitions IS 'the partitions of managed tables';
 
 GRANT SELECT ON partexec.managed_tables, partexec.partitions TO PUBLIC;

@@ -1,6 +1,6 @@
 /*
  * partexec.c
- *	  Loading of the library: each subsystem's settings and hooks.
+ *	  Loading of the library: each subsystem's settings and nodes.
  */
 #include "postgres.h"
 
@@ -9,13 +9,12 @@
 
 #include "block/block.h"
 #include "executor/spool/spool.h"
+#include "hooks.h"
 #include "partitioning/limit.h"
 #include "planner/local/local.h"
 #include "planner/pushdown/pushdown.h"
-#include "planner/selection.h"
 #include "run/log.h"
 #include "run/pool.h"
-#include "run/script.h"
 #include "trace.h"
 
 PG_MODULE_MAGIC;
@@ -36,10 +35,9 @@ _PG_init(void)
 	pushdown_init();
 	block_init();
 	spool_init();
-	selection_init();
 	pool_init();
-	execute_init();
 	messages_init();
+	hooks_install();
 
 	MarkGUCPrefixReserved("partexec");
 }

@@ -1,12 +1,8 @@
 /*
  * block.c
- *	  The hooks of blocks.
+ *	  What blocks must know of the statement around them.
  */
 #include "postgres.h"
-
-#include "executor/executor.h"
-#include "optimizer/paths.h"
-#include "optimizer/planner.h"
 
 #include "block/block.h"
 #include "block/scan.h"
@@ -14,9 +10,10 @@
 #include "compat.h"
 #include "planner/partition_bounds.h"
 
-static planner_hook_type next_planner = NULL;
-static set_rel_pathlist_hook_type previous_pathlist = NULL;
-static ExecutorRun_hook_type next_executor_run = NULL;
+static planner_hook_type next_planner;
+
+/* Has this process ever started a statement that has one? */
+bool blocks_in_use = false;
 
 /* The statement being planned has one block, and tolerates parallel mode. */
 static bool block_is_alone = false;
@@ -31,7 +28,6 @@ plan_with(bool alone, Query *parse, const char *text, int options,
 	bool outer = block_is_alone;
 	PlannedStmt *plan;
 
-	keep_hash_bounds_local(parse);
 	block_is_alone = alone;
 	PG_TRY();
 	{
@@ -49,6 +45,7 @@ plan_with(bool alone, Query *parse, const char *text, int options,
 PlannedStmt *
 plan_tied_query(Query *query, const char *text, int options)
 {
+	keep_hash_bounds_local(query);
 	return plan_with(false, query, text, options, NULL);
 }
 
@@ -59,7 +56,10 @@ block_planner(Query *parse, const char *text, int options,
 	Hazards hazards = {0};
 
 	if (current_package != NULL)
+	{
 		parse = feed_from_server(parse, parameters);
+		keep_hash_bounds_local(parse);
+	}
 	else if ((options & CURSOR_OPT_PARALLEL_OK) &&
 			 parse->commandType == CMD_SELECT)
 		hazards = expression_hazards((Node *) parse);
@@ -67,14 +67,18 @@ block_planner(Query *parse, const char *text, int options,
 					 options, parameters);
 }
 
-static void
-block_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
-			   RangeTblEntry *rte)
+planner_hook_type
+with_blocks(planner_hook_type planner)
 {
-	if (previous_pathlist != NULL)
-		previous_pathlist(root, rel, rti, rte);
-	if (rte->rtekind == RTE_FUNCTION)
-		consider_block(rel, rte, block_is_alone);
+	next_planner = planner;
+	return block_planner;
+}
+
+/* For each function in FROM. */
+void
+add_block_path(RelOptInfo *rel, RangeTblEntry *rte)
+{
+	consider_block(rel, rte, block_is_alone);
 }
 
 bool
@@ -83,9 +87,9 @@ runs_to_completion(const EState *estate)
 	return estate == completing;
 }
 
-static void
-block_executor_run(QueryDesc *query, ScanDirection direction,
-				   uint64 count EXECUTE_ONCE(bool once))
+void
+run_with_blocks(ExecutorRun_hook_type run, QueryDesc *query,
+				ScanDirection direction, uint64 count EXECUTE_ONCE(bool once))
 {
 	const EState *outer = completing;
 
@@ -95,7 +99,7 @@ block_executor_run(QueryDesc *query, ScanDirection direction,
 			: NULL;
 	PG_TRY();
 	{
-		next_executor_run(query, direction, count EXECUTE_ONCE(once));
+		run(query, direction, count EXECUTE_ONCE(once));
 	}
 	PG_FINALLY();
 	{
@@ -107,13 +111,6 @@ block_executor_run(QueryDesc *query, ScanDirection direction,
 void
 block_init(void)
 {
-	next_planner = planner_hook ? planner_hook : standard_planner;
-	planner_hook = block_planner;
-	previous_pathlist = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = block_pathlist;
-	next_executor_run =
-		ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = block_executor_run;
 	RegisterCustomScanMethods(&block_scan_methods);
 }
 

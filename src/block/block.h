@@ -5,11 +5,20 @@
 #ifndef PARTEXEC_BLOCK_H
 #define PARTEXEC_BLOCK_H
 
-#include "nodes/execnodes.h"
-#include "nodes/pathnodes.h"
+#include "executor/executor.h"
+#include "optimizer/planner.h"
+
+#include "compat.h"
 
 /* block.c */
+extern bool blocks_in_use;
+
 extern void block_init(void);
+extern planner_hook_type with_blocks(planner_hook_type planner);
+extern void add_block_path(RelOptInfo *rel, RangeTblEntry *rte);
+extern void run_with_blocks(ExecutorRun_hook_type run, QueryDesc *query,
+							ScanDirection direction,
+							uint64 count EXECUTE_ONCE(bool once));
 extern PlannedStmt *plan_tied_query(Query *query, const char *text,
 									int options);
 extern bool runs_to_completion(const EState *estate);

@@ -40,6 +40,7 @@ block_scan_begin(CustomScanState *node, EState *estate, int eflags)
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	TupleDesc columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 
+	blocks_in_use = true;
 	state->call = linitial(plan->custom_exprs);
 	state->arguments = ExecInitExprList(state->call->args, &node->ss.ps);
 	state->context = AllocSetContextCreate(

@@ -41,7 +41,6 @@
 /* Opening the spool costs each package about as much as a short index scan. */
 #define BUCKET_READ_COST 10
 
-static set_rel_pathlist_hook_type previous_hook = NULL;
 static Routing *offered = NULL;
 
 Routing
@@ -249,25 +248,13 @@ routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 	return true;
 }
 
-static void
-routing_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
-				 RangeTblEntry *rte)
+/* For each relation that is planned inside a package. */
+void
+add_package_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
-	if (previous_hook != NULL)
-		previous_hook(root, rel, rti, rte);
-	if (current_package == NULL)
-		return;
-
 	prune_hash_partition(rel, rte);
 	if (offered != NULL)
 		consider_routing(root, rel, rte);
 	if (current_package->in_block)
 		skip_own_bounds(rel, rte);
-}
-
-void
-routing_init(void)
-{
-	previous_hook = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = routing_pathlist;
 }

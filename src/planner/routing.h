@@ -22,7 +22,8 @@ typedef struct Routing
 	Bitmapset *columns;
 } Routing;
 
-extern void routing_init(void);
+extern void add_package_paths(PlannerInfo *root, RelOptInfo *rel,
+							  RangeTblEntry *rte);
 extern Routing routing_through(Spool *spool);
 extern Routing *routing_offer(Routing *routing);
 extern bool routing_pays(const Routing *probe, int packages,

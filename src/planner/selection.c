@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/planner.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
@@ -25,7 +24,7 @@
 #include "planner/jointree.h"
 #include "planner/selection.h"
 
-static planner_hook_type previous_planner = NULL;
+static planner_hook_type next_planner;
 static Selection *expected = NULL;
 
 /* Announce the statement that is about to run.  */
@@ -277,8 +276,6 @@ static PlannedStmt *
 selection_planner(Query *parse, const char *text, int options,
 				  ParamListInfo parameters)
 {
-	planner_hook_type next =
-		previous_planner ? previous_planner : standard_planner;
 	Selection *selection;
 	const char *key;
 	bool expanded;
@@ -286,7 +283,7 @@ selection_planner(Query *parse, const char *text, int options,
 	PlannedStmt *plan;
 
 	if (current_package == NULL)
-		return next(parse, text, options, parameters);
+		return next_planner(parse, text, options, parameters);
 
 	selection = expected && expected->text == text ? expected : NULL;
 	key = assigned_key(parse, current_package->partitioning);
@@ -299,7 +296,7 @@ selection_planner(Query *parse, const char *text, int options,
 	outer = routing_offer(selection ? selection->routing : NULL);
 	PG_TRY();
 	{
-		plan = next(parse, text, options, parameters);
+		plan = next_planner(parse, text, options, parameters);
 	}
 	PG_FINALLY();
 	{
@@ -316,11 +313,9 @@ selection_planner(Query *parse, const char *text, int options,
 	return plan;
 }
 
-/* Comes after the other planner hooks, so that they see the selection. */
-void
-selection_init(void)
+planner_hook_type
+with_selection(planner_hook_type planner)
 {
-	previous_planner = planner_hook;
-	planner_hook = selection_planner;
-	routing_init();
+	next_planner = planner;
+	return selection_planner;
 }

@@ -5,6 +5,8 @@
 #ifndef PARTEXEC_SELECTION_H
 #define PARTEXEC_SELECTION_H
 
+#include "optimizer/planner.h"
+
 #include "compat.h"
 #include "planner/independence.h"
 #include "planner/routing.h"
@@ -31,7 +33,7 @@ typedef struct Selection
 	const char *spanning; /* in a statement that is run as written */
 } Selection;
 
-extern void selection_init(void);
+extern planner_hook_type with_selection(planner_hook_type planner);
 extern void selection_expect(Selection *selection);
 extern void select_package(Query *statement, Selection *selection);
 extern void select_on_source(const SourceUse *use, bool filters_only);

@@ -38,8 +38,6 @@ typedef struct Pass
 	bool locked_rows; /* by the current statement, which counts as a write */
 } Pass;
 
-static ExecutorEnd_hook_type previous_executor_end = NULL;
-
 /* Rows that all statements in this process have written inside packages. */
 static uint64 rows_written = 0;
 
@@ -52,20 +50,12 @@ writes_lasting_rows(const PlannedStmt *plan)
 				   ->relid) != RELPERSISTENCE_TEMP;
 }
 
-static void
-count_rows_written(QueryDesc *query)
-{
-	if (current_package != NULL && writes_lasting_rows(query->plannedstmt))
-		rows_written += query->estate->es_processed;
-	(previous_executor_end ? previous_executor_end
-						   : standard_ExecutorEnd)(query);
-}
-
+/* At the end of each statement inside a package, however deeply nested. */
 void
-execute_init(void)
+count_rows_written(const QueryDesc *query)
 {
-	previous_executor_end = ExecutorEnd_hook;
-	ExecutorEnd_hook = count_rows_written;
+	if (writes_lasting_rows(query->plannedstmt))
+		rows_written += query->estate->es_processed;
 }
 
 static ParamListInfo

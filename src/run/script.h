@@ -53,7 +53,7 @@ extern RawStmt *statement_to_run(const Script *script, Statement *statement,
 extern bool changes_only_temporary(Node *statement);
 
 /* execute.c */
-extern void execute_init(void);
+extern void count_rows_written(const QueryDesc *query);
 extern void script_execute(Script *script, Execution *execution);
 extern void script_replay(Script *script, Execution *execution);
 extern void script_probe(Script *script, Routing *probe);

@@ -39,7 +39,7 @@ SELECT scans('INSERT INTO out SELECT k, label, id FROM facts WHERE partexec.in_p
 	partexec.subdivide(partexec.by_value('facts', 'label'), partexec.by_rows('facts', 300, 'k')));
 SELECT same_rows('TABLE out', 'SELECT k, label, id FROM facts');
 
--- Changes find their rows by primary key.
+-- Changes find their rows by address.
 SELECT scans('UPDATE facts SET hits = hits + 1', partexec.by_value('facts', 'k'));
 SELECT scans('UPDATE parted SET hits = hits + 1, id = id + 100000', partexec.by_value('parted', 'k'));
 SELECT scans('DELETE FROM facts WHERE id % 7 = 0', partexec.by_value('facts', 'k'));
@@ -52,6 +52,20 @@ CALL partexec.run(:'query', partexec.by_value('facts', 'k'), target => 'out', mo
 SELECT same_rows('TABLE out', :'query');
 CALL partexec.run('UPDATE facts SET hits = hits + 1', partexec.by_value('facts', 'k'));
 SELECT count(*), min(hits), max(hits) FROM facts;
+
+-- Several processes write the spool, or the leader alone if none is to be had.
+SET parallel_setup_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SET parallel_leader_participation = off;
+CALL like_plain(:'query', partexec.by_value('facts', 'k'));
+SELECT scans('UPDATE parted SET hits = hits + 1', partexec.by_value('parted', 'k')) IS NOT NULL AS done;
+SET max_parallel_workers = 0;
+CALL like_plain(:'query', partexec.by_value('facts', 'k'));
+RESET max_parallel_workers;
+RESET parallel_leader_participation;
+RESET min_parallel_table_scan_size;
+RESET parallel_setup_cost;
+SELECT count(*), min(hits), max(hits) FROM parted;
 
 -- An index makes routing needless.
 CREATE INDEX ON facts (k);

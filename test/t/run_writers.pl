@@ -35,8 +35,8 @@ sub beside
 
 my %ROUTES = (
 	"by_rows('accounts', 500)"       => qr/^(?!.*routing)/s,
-	"by_value('accounts', 'grp')"    => qr/routing .* by primary key/,
-	"by_hash('accounts', 'grp', 40)" => qr/routing .* by primary key/);
+	"by_value('accounts', 'grp')"    => qr/routing .* by address/,
+	"by_hash('accounts', 'grp', 40)" => qr/routing .* by address/);
 
 for my $by (sort keys %ROUTES)
 {

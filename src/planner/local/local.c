@@ -41,7 +41,6 @@ typedef struct Step
 } Step;
 
 static bool local_execution_enabled = true;
-static create_upper_paths_hook_type next_upper_paths_hook = NULL;
 
 /* The path below one of the server's sorts, windows or groupings, or NULL. */
 static Path *
@@ -260,7 +259,7 @@ find_obstacle(const Step *step)
 }
 
 static void
-add_local_paths(Step *step)
+add_step_paths(Step *step)
 {
 	Stage *stage = &step->stage;
 	Path *input = step->input->cheapest_total_path;
@@ -321,12 +320,16 @@ add_unsorted_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 				root, output, linitial(input->partial_pathlist), target));
 }
 
-static void
-consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
-			  RelOptInfo *output, void *extra)
+void
+add_local_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
 {
 	Query *query = root->parse;
 	Step step = {.kind = kind, .input = input, .stage = {root, output}};
+
+	if (!local_execution_enabled || IS_OTHER_REL(output) ||
+		output->pathlist == NIL || IS_DUMMY_REL(output) || input == NULL)
+		return;
 
 	if (kind == UPPERREL_WINDOW)
 	{
@@ -352,18 +355,7 @@ consider_step(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 		add_unsorted_paths(root, input, output);
 
 	if (step.name != NULL)
-		add_local_paths(&step);
-}
-
-static void
-create_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
-				   RelOptInfo *output, void *extra)
-{
-	if (local_execution_enabled && !IS_OTHER_REL(output) &&
-		output->pathlist != NIL && !IS_DUMMY_REL(output) && input != NULL)
-		consider_step(root, kind, input, output, extra);
-	if (next_upper_paths_hook != NULL)
-		next_upper_paths_hook(root, kind, input, output, extra);
+		add_step_paths(&step);
 }
 
 void
@@ -379,8 +371,4 @@ local_execution_init(void)
 	RegisterCustomScanMethods(&distinct_methods);
 	RegisterCustomScanMethods(&window_methods);
 	RegisterCustomScanMethods(&aggregate_methods);
-
-	next_upper_paths_hook = create_upper_paths_hook;
-	create_upper_paths_hook = create_upper_paths;
-	paths_install_hook();
 }

@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "executor/local/exchange.h"
+#include "planner/local/local.h"
 #include "planner/local/stage.h"
 
 typedef struct LocalPath
@@ -37,7 +38,7 @@ typedef struct Planning
 	Cost uncompiled;
 } Planning;
 
-static planner_hook_type next_planner_hook = NULL;
+static planner_hook_type next_planner;
 
 /* Of the plan that is being made, unless the hook was bypassed. */
 static Planning *planning = NULL;
@@ -102,7 +103,7 @@ plan_statement(Query *query, const char *text, int options,
 	planning = &own;
 	PG_TRY();
 	{
-		statement = next_planner_hook(query, text, options, parameters);
+		statement = next_planner(query, text, options, parameters);
 	}
 	PG_FINALLY();
 	{
@@ -117,11 +118,11 @@ plan_statement(Query *query, const char *text, int options,
 	return statement;
 }
 
-void
-paths_install_hook(void)
+planner_hook_type
+with_local_execution(planner_hook_type planner)
 {
-	next_planner_hook = planner_hook != NULL ? planner_hook : standard_planner;
-	planner_hook = plan_statement;
+	next_planner = planner;
+	return plan_statement;
 }
 
 static const CustomPathMethods path_methods = {

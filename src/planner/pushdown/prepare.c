@@ -38,7 +38,7 @@ has_promising_sublink(Node *node, void *context)
 	return expression_tree_walker(node, has_promising_sublink, context);
 }
 
-/* This runs for every statement, so it looks at little but range tables. */
+/* This runs for many short statements, so it looks at little but range tables. */
 bool
 may_gain_from_pushdown(Query *query)
 {

@@ -1,11 +1,9 @@
 /*
  * pushdown.c
- *	  Push-down of filters and join keys: its settings and hooks.
+ *	  Push-down of filters and join keys: its settings, and its entry from the planner.
  */
 #include "postgres.h"
 
-#include "optimizer/paths.h"
-#include "optimizer/planner.h"
 #include "utils/guc.h"
 
 #include "planner/pushdown/prepare.h"
@@ -24,9 +22,6 @@ static bool enable_filter_pushdown = true;
 static int forced_strategy = STRATEGY_NONE;
 
 static planner_hook_type next_planner;
-static set_rel_pathlist_hook_type next_set_rel_pathlist;
-static set_join_pathlist_hook_type next_set_join_pathlist;
-static create_upper_paths_hook_type next_create_upper_paths;
 
 static PlannedStmt *
 pushdown_planner(Query *query, const char *query_string, int cursor_options,
@@ -39,32 +34,11 @@ pushdown_planner(Query *query, const char *query_string, int cursor_options,
 	return plan_with_pushdown(query, &call, forced_strategy);
 }
 
-static void
-pushdown_set_rel_pathlist(PlannerInfo *root, RelOptInfo *rel, Index rti,
-						  RangeTblEntry *rte)
+planner_hook_type
+with_pushdown(planner_hook_type planner)
 {
-	correct_row_estimate(root, rel, rte);
-	if (next_set_rel_pathlist != NULL)
-		next_set_rel_pathlist(root, rel, rti, rte);
-}
-
-static void
-pushdown_set_join_pathlist(PlannerInfo *root, RelOptInfo *join,
-						   RelOptInfo *outer, RelOptInfo *inner, JoinType type,
-						   JoinPathExtraData *extra)
-{
-	materialize_inner_subqueries(root, join);
-	if (next_set_join_pathlist != NULL)
-		next_set_join_pathlist(root, join, outer, inner, type, extra);
-}
-
-static void
-pushdown_create_upper_paths(PlannerInfo *root, UpperRelationKind stage,
-							RelOptInfo *input, RelOptInfo *output, void *extra)
-{
-	observe_upper_rel(root, stage, input, output);
-	if (next_create_upper_paths != NULL)
-		next_create_upper_paths(root, stage, input, output, extra);
+	next_planner = planner;
+	return pushdown_planner;
 }
 
 void
@@ -80,13 +54,4 @@ pushdown_init(void)
 		"Forces one strategy of push-down, whatever it costs.", NULL,
 		&forced_strategy, STRATEGY_NONE, strategy_names, PGC_USERSET,
 		GUC_EXPLAIN | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
-
-	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
-	planner_hook = pushdown_planner;
-	next_set_rel_pathlist = set_rel_pathlist_hook;
-	set_rel_pathlist_hook = pushdown_set_rel_pathlist;
-	next_set_join_pathlist = set_join_pathlist_hook;
-	set_join_pathlist_hook = pushdown_set_join_pathlist;
-	next_create_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = pushdown_create_upper_paths;
 }

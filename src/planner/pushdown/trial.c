@@ -43,14 +43,12 @@ typedef struct Trial
 	Cost risk;
 } Trial;
 
-static Trial *current_trial = NULL;
+Trial *current_trial = NULL;
 
 /* The planner may evaluate a function that plans statements of its own. */
 static Trial *
 trial_of(PlannerInfo *root)
 {
-	if (current_trial == NULL)
-		return NULL;
 	while (root->parent_root != NULL)
 		root = root->parent_root;
 	return root->parse == current_trial->query ? current_trial : NULL;

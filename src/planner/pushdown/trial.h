@@ -27,6 +27,9 @@ typedef struct RowEstimates
 extern PlannedStmt *plan_on_trial(const PlannerCall *call, Query *query,
 								  RowEstimates *estimates, Cost *cost);
 
+/* The planner calls the following while there is one. */
+extern struct Trial *current_trial;
+
 extern void correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
 								 const RangeTblEntry *rte);
 extern void materialize_inner_subqueries(PlannerInfo *root, RelOptInfo *join);
