@@ -110,6 +110,17 @@ attach_sink(const Pass *pass, const Statement *statement, QueryDesc *insert)
 		sink_write(insert, statement->plans->query_list, recording);
 }
 
+/* A user's own INSERT of many rows is written like that into a target. */
+static bool
+inserts_query(const PlannedStmt *plan)
+{
+	const Plan *rows = outerPlan(plan->planTree);
+
+	return plan->commandType == CMD_INSERT && !plan->hasReturning &&
+		   !plan->hasModifyingCTE && IsA(plan->planTree, ModifyTable) &&
+		   !(IsA(rows, Result) && outerPlan(rows) == NULL);
+}
+
 /* Returns the rows that it has processed. */
 static uint64
 execute_plan(Pass *pass, const Statement *statement, PlannedStmt *plan)
@@ -131,6 +142,8 @@ execute_plan(Pass *pass, const Statement *statement, PlannedStmt *plan)
 	ExecutorStart(query, 0);
 	if (statement->fills_target)
 		attach_sink(pass, statement, query);
+	else if (inserts_query(plan))
+		sink_write(query, statement->plans->query_list, NULL);
 	ExecutorRun(query, ForwardScanDirection, 0, true);
 	rows = plan->canSetTag ? query->estate->es_processed : 0;
 	ExecutorFinish(query);

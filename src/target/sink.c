@@ -1,6 +1,6 @@
 /*
  * sink.c
- *	  Taking over the rows of the INSERT into a target.
+ *	  Taking over the rows of a package's INSERT.
  *
  * The plan beneath ModifyTable yields complete rows of the target, with casts
  * and defaults applied.  A sink stands between the two.  It hands rows to the
