@@ -24,7 +24,7 @@
 #include "block/execution.h"
 #include "compat.h"
 #include "planner/in_package.h"
-#include "planner/independence.h"
+#include "planner/reads.h"
 #include "support/catalog.h"
 #include "trace.h"
 

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "block/statement.h"
-#include "planner/independence.h"
+#include "planner/reads.h"
 
 static bool
 note_function(Oid function, void *arg)

@@ -9,8 +9,6 @@
  */
 #include "postgres.h"
 
-#include "access/parallel.h"
-#include "access/xact.h"
 #include "executor/tqueue.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -20,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "block/share.h"
+#include "support/parallel.h"
 
 #define QUEUE_SIZE ((Size) 256 * 1024)
 
@@ -64,14 +63,6 @@ struct Team
 	int nqueues;
 	int turn;
 };
-
-/* Something for the workers to read, before there is shared memory for it. */
-typedef struct Chunk
-{
-	enum TeamKey key;
-	const void *data; /* NULL if it is filled in later */
-	Size size;
-} Chunk;
 
 PGDLLEXPORT void partexec_block_worker(dsm_segment *segment, shm_toc *toc);
 
@@ -125,24 +116,6 @@ board_create(const Job *job, List *shares, StringInfo packages)
 }
 
 static void
-share_chunks(ParallelContext *context, const Chunk *chunks, int count)
-{
-	for (int i = 0; i < count; i++)
-		shm_toc_estimate_chunk(&context->estimator, chunks[i].size);
-	shm_toc_estimate_keys(&context->estimator, count);
-	InitializeParallelDSM(context);
-
-	for (int i = 0; i < count; i++)
-	{
-		void *space = shm_toc_allocate(context->toc, chunks[i].size);
-
-		if (chunks[i].data != NULL)
-			memcpy(space, chunks[i].data, chunks[i].size);
-		shm_toc_insert(context->toc, chunks[i].key, space);
-	}
-}
-
-static void
 create_context(Team *team, const Job *job, int workers)
 {
 	StringInfo packages = makeStringInfo();
@@ -152,20 +125,20 @@ create_context(Team *team, const Job *job, int workers)
 		job->partitioning->name ? makeString(job->partitioning->name) : NULL));
 	Pointer partitioning =
 		DatumGetPointer(partitioning_to_datum(job->partitioning));
-	Chunk chunks[] = {
-		{KEY_BOARD, board, board_size(list_length(team->shares))},
-		{KEY_QUEUES, NULL, mul_size(QUEUE_SIZE, workers)},
-		{KEY_TEXT, job->text, strlen(job->text) + 1},
-		{KEY_STATEMENT, statement, strlen(statement) + 1},
-		{KEY_PARTITIONING, partitioning, VARSIZE_ANY(partitioning)},
-		{KEY_PACKAGES, packages->data, packages->len},
-	};
+	List *offers = parallel_offer(NIL, KEY_BOARD, board,
+								  board_size(list_length(team->shares)));
 
-	EnterParallelMode();
-	team->context = CreateParallelContext("$libdir/partexec",
-										  "partexec_block_worker", workers);
+	offers =
+		parallel_offer(offers, KEY_QUEUES, NULL, mul_size(QUEUE_SIZE, workers));
+	offers = parallel_offer_text(offers, KEY_TEXT, job->text);
+	offers = parallel_offer_text(offers, KEY_STATEMENT, statement);
+	offers = parallel_offer(offers, KEY_PARTITIONING, partitioning,
+							VARSIZE_ANY(partitioning));
+	offers =
+		parallel_offer(offers, KEY_PACKAGES, packages->data, packages->len);
+
 	PushActiveSnapshot(job->snapshot);
-	share_chunks(team->context, chunks, lengthof(chunks));
+	team->context = parallel_begin("partexec_block_worker", workers, offers);
 	PopActiveSnapshot();
 
 	team->board = shm_toc_lookup(team->context->toc, KEY_BOARD, false);
@@ -261,8 +234,7 @@ team_end(Team *team)
 	for (uint32 i = 0; i < board->count; i++)
 		((Share *) list_nth(team->shares, board->assignments[i].position))
 			->outcome = board->assignments[i].outcome;
-	DestroyParallelContext(team->context);
-	ExitParallelMode();
+	parallel_end(team->context);
 }
 
 static Job *

@@ -22,17 +22,17 @@
 #define TINY_ROWS 100
 #define MANY_PACKAGES 100
 
-typedef struct Tally
+typedef struct Totals
 {
 	int64 total;
 	Package *largest;
-} Tally;
+} Totals;
 
 /* The packages include that of the others. */
-static Tally
+static Totals
 add_up(List *packages)
 {
-	Tally tally = {0, linitial(packages)};
+	Totals tally = {0, linitial(packages)};
 	ListCell *lc;
 
 	foreach(lc, packages)
@@ -47,7 +47,7 @@ add_up(List *packages)
 }
 
 static void
-advise(const Tally *tally, List *packages, int64 limit)
+advise(const Totals *tally, List *packages, int64 limit)
 {
 	const Package *largest = tally->largest;
 	int count = list_length(packages);
@@ -97,7 +97,7 @@ advise(const Tally *tally, List *packages, int64 limit)
 
 static void
 return_package(FunctionCallInfo fcinfo, const Partitioning *partitioning,
-			   const Package *package, const Tally *tally)
+			   const Package *package, const Totals *tally)
 {
 	CatalogRow row = {0};
 	char bar[BAR_WIDTH + 1] = {0};
@@ -132,7 +132,7 @@ Datum
 partexec_plan(PG_FUNCTION_ARGS)
 {
 	Partitioning *partitioning = partitioning_argument(fcinfo, 0);
-	Tally tally = {0};
+	Totals tally = {0};
 	Division *division;
 	List *packages;
 	ListCell *lc;

@@ -11,14 +11,11 @@
 
 #include "access/stratnum.h"
 #include "catalog/pg_operator.h"
-#include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_coerce.h"
-#include "parser/parsetree.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -37,60 +34,6 @@ typedef struct Builder
 	int next_value; /* in a generic condition, from 0; otherwise -1 */
 } Builder;
 
-void
-operands_add(Operands *operands, const char *name, Expr *expr)
-{
-	operands->names = lappend(operands->names, pstrdup(name));
-	operands->exprs = lappend(operands->exprs, expr);
-}
-
-Expr *
-operand_named(const Operands *operands, const char *name)
-{
-	ListCell *lc;
-
-	foreach(lc, operands->names)
-	{
-		if (strcmp(lfirst(lc), name) == 0)
-			return copyObject(
-				(Expr *) list_nth(operands->exprs, foreach_current_index(lc)));
-	}
-	return NULL;
-}
-
-Var *
-column_var(Oid relid, Index rti, AttrNumber attnum)
-{
-	Oid type;
-	int32 typmod;
-	Oid collation;
-
-	get_atttypetypmodcoll(relid, attnum, &type, &typmod, &collation);
-	return makeVar(rti, attnum, type, typmod, collation, 0);
-}
-
-/* A relation's columns that are named like the keys. */
-Operands *
-relation_operands(Oid relid, Index rti, List *keys)
-{
-	Operands *operands = palloc0(sizeof(Operands));
-	ListCell *lc;
-
-	foreach(lc, keys)
-	{
-		Key *key = lfirst(lc);
-		AttrNumber attnum = get_attnum(relid, key->name);
-
-		if (attnum <= 0)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("column \"%s\" of relation \"%s\" does not exist",
-						   key->name, get_rel_name(relid)));
-		operands_add(operands, key->name,
-					 (Expr *) column_var(relid, rti, attnum));
-	}
-	return operands;
-}
-
 static Expr *
 disjunction(List *conditions)
 {
@@ -98,82 +41,6 @@ disjunction(List *conditions)
 		return (Expr *) makeBoolConst(false, false);
 	return list_length(conditions) == 1 ? linitial(conditions)
 										: make_orclause(conditions);
-}
-
-static Expr *
-relabel(Expr *expr, Oid type, Oid collation)
-{
-	if (exprType((Node *) expr) == type &&
-		exprCollation((Node *) expr) == collation)
-		return expr;
-	return (Expr *) makeRelabelType(expr, type, -1, collation,
-									COERCE_IMPLICIT_CAST);
-}
-
-static Expr *
-operand_of(const Builder *builder, const Key *key)
-{
-	Expr *operand = operand_named(builder->operands, key->name);
-
-	if (operand == NULL)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("in_package needs the key \"%s\" as well", key->name),
-				errdetail("The package is defined by several keys together."));
-	return operand;
-}
-
-static Expr *
-operand_in_key_type(const Builder *builder, const Key *key)
-{
-	Node *operand = (Node *) operand_of(builder, key);
-	Oid from = exprType(operand);
-	Oid to = key->type->type_id;
-
-	if (IsBinaryCoercible(from, to))
-		return relabel((Expr *) operand, to, key->collation);
-
-	operand = builder->operands->guarded
-				  ? NULL
-				  : coerce_to_target_type(NULL, operand, from, to, -1,
-										  COERCION_EXPLICIT,
-										  COERCE_EXPLICIT_CAST, -1);
-	if (operand == NULL)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("cannot compare type %s with the key \"%s\" of type %s",
-					   format_type_be(from), key->name, format_type_be(to)));
-	return relabel((Expr *) operand, to, key->collation);
-}
-
-/* The type in which the key's operators take their arguments. */
-static Oid
-compared_type(const Key *key)
-{
-	Oid declared = key->type->btree_opintype;
-
-	return IsPolymorphicType(declared) || declared == RECORDOID
-			   ? key->type->type_id
-			   : declared;
-}
-
-/* Integers of all sizes compare without a cast, which keeps indexes usable. */
-static Expr *
-compared_operand(const Builder *builder, const Key *key, int strategy,
-				 Oid *opno)
-{
-	Expr *operand = operand_of(builder, key);
-	Oid type = getBaseType(exprType((Node *) operand));
-	Oid family = key->type->btree_opf;
-	Oid declared = key->type->btree_opintype;
-
-	*opno = family == INTEGER_BTREE_FAM_OID
-				? get_opfamily_member(family, type, declared, strategy)
-				: InvalidOid;
-	if (OidIsValid(*opno))
-		return relabel(operand, type, InvalidOid);
-
-	*opno = get_opfamily_member(family, declared, declared, strategy);
-	return relabel(operand_in_key_type(builder, key), compared_type(key),
-				   key->collation);
 }
 
 static Expr *
@@ -199,7 +66,7 @@ static Expr *
 comparison(Builder *builder, const Key *key, int strategy, Datum value)
 {
 	Oid opno;
-	Expr *operand = compared_operand(builder, key, strategy, &opno);
+	Expr *operand = compared_operand(builder->operands, key, strategy, &opno);
 	Expr *clause = make_opclause(opno, BOOLOID, false, operand,
 								 value_expr(builder, key, value), InvalidOid,
 								 key->collation);
@@ -213,7 +80,7 @@ null_test(const Builder *builder, const Key *key, NullTestType type)
 {
 	NullTest *test = makeNode(NullTest);
 
-	test->arg = operand_of(builder, key);
+	test->arg = operand_of(builder->operands, key);
 	test->nulltesttype = type;
 	test->location = -1;
 	return (Expr *) test;
@@ -262,8 +129,8 @@ key_among(Builder *builder, int n, List *spans)
 	if (count > 1 && OidIsValid(get_array_type(compared_type(key))))
 	{
 		Oid opno;
-		Expr *operand =
-			compared_operand(builder, key, BTEqualStrategyNumber, &opno);
+		Expr *operand = compared_operand(builder->operands, key,
+										 BTEqualStrategyNumber, &opno);
 
 		alternatives = list_make1(any_of_array(
 			operand, opno, key->collation, compared_type(key), values, count));
@@ -310,8 +177,8 @@ row_among(Builder *builder, List *spans)
 
 	foreach(lc, builder->keys)
 	{
-		row->args =
-			lappend(row->args, operand_in_key_type(builder, lfirst(lc)));
+		row->args = lappend(row->args,
+							operand_in_key_type(builder->operands, lfirst(lc)));
 		row->colnames =
 			lappend(row->colnames, makeString(((Key *) lfirst(lc))->name));
 	}
@@ -382,8 +249,9 @@ bound_conditions(Builder *builder, int first, int strategy,
 		Key *key = lfirst(lc);
 		Oid opno;
 
-		row->largs = lappend(row->largs,
-							 compared_operand(builder, key, strategy, &opno));
+		row->largs =
+			lappend(row->largs,
+					compared_operand(builder->operands, key, strategy, &opno));
 		row->rargs = lappend(
 			row->rargs,
 			value_expr(builder, key, bound[foreach_current_index(lc)].value));
@@ -447,8 +315,8 @@ hash_predicate(Builder *builder, const Term *term)
 		Int4EqualOperator, BOOLOID, false,
 		(Expr *) makeFuncExpr(
 			catalog_function("hash_remainder"), INT4OID,
-			list_make2(operand_in_key_type(builder, key), modulus), InvalidOid,
-			key->collation, COERCE_EXPLICIT_CALL),
+			list_make2(operand_in_key_type(builder->operands, key), modulus),
+			InvalidOid, key->collation, COERCE_EXPLICIT_CALL),
 		(Expr *) remainder, InvalidOid, InvalidOid);
 }
 
@@ -510,13 +378,12 @@ static Expr *
 others_predicate(const Partitioning *partitioning, const Package *package,
 				 const Operands *operands)
 {
-	Builder builder = {partitioning->keys, operands, -1};
 	BooleanTest *test = makeNode(BooleanTest);
 	List *covered = NIL;
 	ListCell *lc;
 
 	foreach(lc, partitioning->keys)
-		(void) operand_of(&builder, lfirst(lc));
+		(void) operand_of(operands, lfirst(lc));
 	foreach(lc, package->excluded)
 		covered = lappend(covered, package_predicate(partitioning, lfirst(lc),
 													 operands, false));
@@ -592,43 +459,4 @@ package_shape(const Partitioning *partitioning, const Package *package)
 			(((Span *) linitial(package->terms[i]->spans))->kind == SPAN_RANGE);
 	}
 	return shape;
-}
-
-static void
-sql_add_condition(Sql *sql, Expr *condition)
-{
-	sql->query->jointree->quals =
-		make_and_qual(sql->query->jointree->quals, (Node *) condition);
-}
-
-static Operands *
-sql_operands(Sql *sql, List *keys)
-{
-	return relation_operands(rt_fetch(1, sql->query->rtable)->relid, 1, keys);
-}
-
-/*
- * These two restrict a statement on one relation, by the names of its columns.
- */
-void
-sql_add_filters(Sql *sql, List *filters)
-{
-	ListCell *lc;
-
-	foreach(lc, filters)
-	{
-		Filter *filter = lfirst(lc);
-
-		sql_add_condition(sql, term_predicate(filter->keys, filter->term,
-											  sql_operands(sql, filter->keys)));
-	}
-}
-
-void
-sql_add_package(Sql *sql, const Partitioning *partitioning,
-				const Package *package)
-{
-	sql_add_condition(
-		sql, package_predicate(partitioning, package,
-							   sql_operands(sql, partitioning->keys), false));
 }

@@ -11,6 +11,7 @@
 
 #include "planner/guard.h"
 #include "planner/in_package.h"
+#include "planner/reads.h"
 #include "planner/selection.h"
 
 /* Ranges: enough to keep all workers busy to the end, in short transactions. */

@@ -20,7 +20,7 @@
 
 #include "planner/current.h"
 #include "planner/guard.h"
-#include "planner/independence.h"
+#include "planner/reads.h"
 #include "support/catalog.h"
 
 /*

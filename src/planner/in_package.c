@@ -24,7 +24,7 @@
 #include "planner/current.h"
 #include "planner/guard.h"
 #include "planner/in_package.h"
-#include "planner/independence.h"
+#include "planner/reads.h"
 #include "support/catalog.h"
 
 typedef struct Expansion

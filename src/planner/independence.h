@@ -26,9 +26,5 @@ typedef struct SourceUse
 extern SourceUse *find_source(Query *statement, Oid source, List *keys);
 extern AttrNumber source_column(const SourceUse *use, Oid source,
 								const Key *key);
-extern List *relations_read(Query *statement);
-extern bool reads_relation(Query *statement, Oid relid);
-extern bool relations_overlap(Oid a, Oid b);
-extern const char *reads_own_writes(Query *statement);
 
 #endif

@@ -27,8 +27,8 @@
 
 #include "compat.h"
 #include "planner/current.h"
-#include "planner/independence.h"
 #include "planner/partition_bounds.h"
+#include "planner/reads.h"
 #include "planner/routing.h"
 
 /* What routing costs in all, in scans of the relation. */

@@ -22,6 +22,7 @@
 #include "planner/guard.h"
 #include "planner/in_package.h"
 #include "planner/jointree.h"
+#include "planner/reads.h"
 #include "planner/selection.h"
 
 static planner_hook_type next_planner;

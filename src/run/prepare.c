@@ -16,6 +16,7 @@
 #include "partitioning/names.h"
 #include "planner/current.h"
 #include "planner/guard.h"
+#include "planner/reads.h"
 #include "run/history.h"
 #include "run/log.h"
 #include "run/maintenance.h"

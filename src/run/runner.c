@@ -35,7 +35,7 @@
 #define BACKOFF_MSECS 100
 #define MAX_BACKOFF_MSECS 30000
 
-typedef struct Job
+typedef struct Task
 {
 	Runner *runner;
 	int ordinal;
@@ -44,7 +44,7 @@ typedef struct Job
 	int attempts;  /* since the run was last started */
 	bool was_done; /* before that */
 	int backoff_ms;
-} Job;
+} Task;
 
 /* Needs a transaction, and an open partitioning in the run. */
 Runner *
@@ -79,57 +79,58 @@ runner_rest(Runner *runner)
 static void
 describe_package(void *arg)
 {
-	Job *job = arg;
+	Task *task = arg;
 
-	if (job->package != NULL)
+	if (task->package != NULL)
 		errcontext("package \"%s\" of partexec run %lld",
-				   job->activity.package_id, (long long) job->runner->run->id);
+				   task->activity.package_id,
+				   (long long) task->runner->run->id);
 }
 
 static void
-read_package(Job *job)
+read_package(Task *task)
 {
-	Runner *runner = job->runner;
-	Package *package = package_read(runner->reader, job->ordinal);
+	Runner *runner = task->runner;
+	Package *package = package_read(runner->reader, task->ordinal);
 	char *id = package_id(runner->run->partitioning->name, package->name);
 
 	runner->entry = (LogEntry){.partition_id = package->id};
-	job->activity.partition_id = package->id;
-	strlcpy(job->activity.package_id, id,
+	task->activity.partition_id = package->id;
+	strlcpy(task->activity.package_id, id,
 			pg_mbcliplen(id, (int) strlen(id), PACKAGE_ID_BYTES - 1) + 1);
-	job->package = package;
+	task->package = package;
 }
 
 /* A step apart, as serializable packages that read the log would conflict. */
 static void
 look_up_package(void *arg)
 {
-	Job *job = arg;
-	Runner *runner = job->runner;
+	Task *task = arg;
+	Runner *runner = task->runner;
 
-	read_package(job);
+	read_package(task);
 	runner->is_logged =
-		log_find(runner->run->id, job->package->id, &runner->entry);
-	job->was_done = runner->entry.status == STATUS_SUCCEEDED;
+		log_find(runner->run->id, task->package->id, &runner->entry);
+	task->was_done = runner->entry.status == STATUS_SUCCEEDED;
 }
 
 static void
-announce_attempt(Job *job)
+announce_attempt(Task *task)
 {
-	LogEntry *entry = &job->runner->entry;
+	LogEntry *entry = &task->runner->entry;
 
-	job->attempts++;
-	job->activity.attempts = ++entry->attempts;
-	job->activity.started = entry->started = GetCurrentTimestamp();
+	task->attempts++;
+	task->activity.attempts = ++entry->attempts;
+	task->activity.started = entry->started = GetCurrentTimestamp();
 	entry->pid = MyProcPid;
-	slot_publish(&job->activity);
+	slot_publish(&task->activity);
 
 	if (IsBackgroundWorker)
 	{
 		pgstat_report_appname(
 			psprintf("partexec run " INT64_FORMAT " package %d",
-					 job->runner->run->id, entry->partition_id));
-		pgstat_report_activity(STATE_RUNNING, job->runner->run->sql);
+					 task->runner->run->id, entry->partition_id));
+		pgstat_report_activity(STATE_RUNNING, task->runner->run->sql);
 	}
 }
 
@@ -154,12 +155,12 @@ check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
 
 /* A recording begins with the log entry of the attempt that has made it. */
 static uint64
-execute(Job *job, Execution *execution)
+execute(Task *task, Execution *execution)
 {
-	Runner *runner = job->runner;
+	Runner *runner = task->runner;
 
 	if (runner->phase != PHASE_WRITE)
-		execution->recording = level_recording(runner->level, job->ordinal,
+		execution->recording = level_recording(runner->level, task->ordinal,
 											   runner->phase == PHASE_RECORD);
 
 	if (runner->phase == PHASE_REPLAY)
@@ -175,7 +176,7 @@ execute(Job *job, Execution *execution)
 		if (runner->phase == PHASE_RECORD)
 			BufFileWrite(execution->recording, &runner->entry,
 						 offsetof(LogEntry, failure));
-		check_rows_selected(runner, job->package, execution->spool);
+		check_rows_selected(runner, task->package, execution->spool);
 		script_execute(runner->script, execution);
 	}
 
@@ -195,30 +196,30 @@ log_outcome(Runner *runner, Status status)
 static void
 attempt(void *arg)
 {
-	Job *job = arg;
-	Runner *runner = job->runner;
+	Task *task = arg;
+	Runner *runner = task->runner;
 	Level *level = runner->level;
 	Execution execution = {
 		.snapshot = level_snapshot(level),
-		.spool = level_spool(level, &level->source, job->ordinal),
-		.slice = level_spool(level, &level->target, job->ordinal)};
+		.spool = level_spool(level, &level->source, task->ordinal),
+		.slice = level_spool(level, &level->target, task->ordinal)};
 	int nestlevel = NewGUCNestLevel();
 
 	PushActiveSnapshot(execution.snapshot ? execution.snapshot
 										  : GetTransactionSnapshot());
-	if (job->package == NULL)
-		read_package(job);
+	if (task->package == NULL)
+		read_package(task);
 
 	/* Packages use all cores, and parallel workers would know no package. */
 	if (runner->run->partitioning->ncuts > 0)
 		max_parallel_workers_per_gather = 0;
 
-	announce_attempt(job);
-	execution.plans_kept = package_enter(&runner->current, job->package,
+	announce_attempt(task);
+	execution.plans_kept = package_enter(&runner->current, task->package,
 										 runner->entry.attempts, runner->quick);
 	alarm_start(ALARM_PACKAGE,
 				runner->phase == PHASE_REPLAY ? 0 : runner->run->timeout_ms);
-	runner->entry.rows = (int64) execute(job, &execution);
+	runner->entry.rows = (int64) execute(task, &execution);
 	if (!runner->run->in_transaction && !runner->all_or_nothing)
 		AfterTriggerFireDeferred();
 	(void) alarm_stop(ALARM_PACKAGE);
@@ -227,7 +228,7 @@ attempt(void *arg)
 	runner->entry.failure = (Failure){0};
 	if (runner->phase != PHASE_RECORD)
 		log_outcome(runner, STATUS_SUCCEEDED);
-	messages_store(runner->run->id, job->package->id);
+	messages_store(runner->run->id, task->package->id);
 
 	/* This undoes the package's own SETs. */
 	AtEOXact_GUC(false, nestlevel);
@@ -243,33 +244,33 @@ attempt(void *arg)
 static void
 attempt_maintenance(void *arg)
 {
-	Job *job = arg;
-	Runner *runner = job->runner;
+	Task *task = arg;
+	Runner *runner = task->runner;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (job->package == NULL)
-		read_package(job);
+	if (task->package == NULL)
+		read_package(task);
 	PopActiveSnapshot();
 
-	announce_attempt(job);
+	announce_attempt(task);
 	alarm_start(ALARM_PACKAGE, runner->run->timeout_ms);
 	maintain_partition(runner->run, runner->maintenance,
-					   job->package->terms[0]->partition);
+					   task->package->terms[0]->partition);
 	(void) alarm_stop(ALARM_PACKAGE);
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	runner->entry.failure = (Failure){0};
 	log_outcome(runner, STATUS_SUCCEEDED);
-	messages_store(runner->run->id, job->package->id);
+	messages_store(runner->run->id, task->package->id);
 	PopActiveSnapshot();
 }
 
 static ErrorData *
-try_package(Job *job)
+try_package(Task *task)
 {
-	Runner *runner = job->runner;
+	Runner *runner = task->runner;
 	ErrorContextCallback callback = {error_context_stack, describe_package,
-									 job};
+									 task};
 	int parallel_workers = max_parallel_workers_per_gather;
 	ErrorData *error;
 
@@ -280,11 +281,11 @@ try_package(Job *job)
 		error = transact(runner->host, runner->run,
 						 maintenance_commits(runner->maintenance) ? STEP_COMMITS
 																  : 0,
-						 attempt_maintenance, job);
+						 attempt_maintenance, task);
 	else
 		error =
 			transact(runner->host, runner->run,
-					 runner->level->holder ? 0 : STEP_PACKAGE, attempt, job);
+					 runner->level->holder ? 0 : STEP_PACKAGE, attempt, task);
 
 	messages_end_capture();
 	error_context_stack = callback.previous;
@@ -298,9 +299,9 @@ try_package(Job *job)
 
 /* Returns whether the error is the package's own, not a cancel of the run. */
 static bool
-note_error(Job *job, ErrorData *error)
+note_error(Task *task, ErrorData *error)
 {
-	Runner *runner = job->runner;
+	Runner *runner = task->runner;
 	Stop stop = runner->slot->stop;
 	bool timed_out = alarm_stop(ALARM_PACKAGE) &&
 					 error->sqlerrcode == ERRCODE_QUERY_CANCELED;
@@ -328,7 +329,7 @@ note_error(Job *job, ErrorData *error)
 	HOLD_CANCEL_INTERRUPTS();
 	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),
 			errmsg("package \"%s\" of partexec run %lld failed: %s",
-				   job->activity.package_id, (long long) runner->run->id,
+				   task->activity.package_id, (long long) runner->run->id,
 				   error->message),
 			error->context ? errdetail_internal("%s", error->context) : 0,
 			errhidestmt(true));
@@ -341,29 +342,29 @@ note_error(Job *job, ErrorData *error)
 
 /* Sets the time to wait, random in part so that rivals do not meet again. */
 static bool
-deserves_retry(Job *job, const ErrorData *error)
+deserves_retry(Task *task, const ErrorData *error)
 {
-	const Runner *runner = job->runner;
+	const Runner *runner = task->runner;
 	bool conflict = error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
 					error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
 	int64 backoff = (int64) (conflict ? CONFLICT_BACKOFF_MSECS : BACKOFF_MSECS)
-					<< Min(job->attempts - 1, 16);
+					<< Min(task->attempts - 1, 16);
 
-	job->backoff_ms = (int) (Min(backoff, MAX_BACKOFF_MSECS) *
-							 (1 + pg_prng_double(&pg_global_prng_state) / 2));
+	task->backoff_ms = (int) (Min(backoff, MAX_BACKOFF_MSECS) *
+							  (1 + pg_prng_double(&pg_global_prng_state) / 2));
 	return !runner->current.refused &&
-		   job->attempts <=
+		   task->attempts <=
 			   Max(runner->run->retries, conflict ? CONFLICT_RETRIES : 0);
 }
 
 static void
 back_off(void *arg)
 {
-	Job *job = arg;
+	Task *task = arg;
 	TimestampTz until =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), job->backoff_ms);
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), task->backoff_ms);
 
-	while (job->runner->slot->stop == STOP_NONE &&
+	while (task->runner->slot->stop == STOP_NONE &&
 		   GetCurrentTimestamp() < until)
 		nap(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until));
 }
@@ -394,18 +395,18 @@ runner_log_failure(void *arg)
 }
 
 static void
-count_package(const Job *job)
+count_package(const Task *task)
 {
-	Runner *runner = job->runner;
-	int64 weight = runner->phase == PHASE_REPLAY ? 0 : job->package->rows + 1;
-	Progress change = {.failed = !job->was_done &&
+	Runner *runner = task->runner;
+	int64 weight = runner->phase == PHASE_REPLAY ? 0 : task->package->rows + 1;
+	Progress change = {.failed = !task->was_done &&
 								 runner->entry.status == STATUS_FAILED,
-					   .weight_done = job->was_done ? 0 : weight,
+					   .weight_done = task->was_done ? 0 : weight,
 					   .weight_left = -weight};
 	Progress *successes =
 		runner->host == HOST_NESTED ? &runner->uncommitted : &change;
 
-	if (!job->was_done && runner->phase == PHASE_WRITE &&
+	if (!task->was_done && runner->phase == PHASE_WRITE &&
 		runner->entry.status == STATUS_SUCCEEDED)
 	{
 		successes->succeeded++;
@@ -416,30 +417,30 @@ count_package(const Job *job)
 
 /* Returns an error only if the work is to end here. */
 static ErrorData *
-run_package(Job *job)
+run_package(Task *task)
 {
-	Runner *runner = job->runner;
+	Runner *runner = task->runner;
 	ErrorData *error = NULL;
 	ErrorData *unlogged;
 	bool own_fault = true;
 
 	if (runner->run->starts > 1)
 		error = transact(runner->host, runner->run, STEP_SNAPSHOT,
-						 look_up_package, job);
+						 look_up_package, task);
 	if (error != NULL)
 		return error;
 
-	while (!job->was_done && (error = try_package(job)) != NULL)
+	while (!task->was_done && (error = try_package(task)) != NULL)
 	{
 		ErrorData *cancel;
 
-		if (job->package == NULL)
+		if (task->package == NULL)
 			return error;
-		own_fault = note_error(job, error);
-		if (!own_fault || !deserves_retry(job, error))
+		own_fault = note_error(task, error);
+		if (!own_fault || !deserves_retry(task, error))
 			break;
 
-		cancel = transact(runner->host, NULL, 0, back_off, job);
+		cancel = transact(runner->host, NULL, 0, back_off, task);
 		if (cancel != NULL || runner->slot->stop != STOP_NONE)
 		{
 			error = cancel ? cancel : error;
@@ -456,7 +457,7 @@ run_package(Job *job)
 	unlogged = error ? transact(runner->host, NULL, STEP_SNAPSHOT | STEP_FINAL,
 								runner_log_failure, runner)
 					 : NULL;
-	count_package(job);
+	count_package(task);
 	return unlogged ? unlogged : own_fault ? NULL : error;
 }
 
@@ -475,7 +476,7 @@ runner_work(Runner *runner, TimestampTz until)
 	while (error == NULL && now < until &&
 		   (ordinal = slot_claim(runner->slot)) >= 0)
 	{
-		Job job = {runner, ordinal};
+		Task task = {runner, ordinal};
 		Activity idle = {0};
 		TimestampTz began = now;
 
@@ -483,12 +484,12 @@ runner_work(Runner *runner, TimestampTz until)
 		MemoryContextReset(runner->context);
 		runner->entry = (LogEntry){0};
 		runner->is_logged = false;
-		error = run_package(&job);
+		error = run_package(&task);
 		slot_publish(&idle);
 
 		now = GetCurrentTimestamp();
 		runner->quick = !TimestampDifferenceExceeds(began, now, QUICK_MSECS);
-		if (error == NULL && runner->slot->pause_ms > 0 && !job.was_done &&
+		if (error == NULL && runner->slot->pause_ms > 0 && !task.was_done &&
 			runner->phase != PHASE_REPLAY)
 			error = transact(runner->host, NULL, 0, take_pause, runner);
 	}

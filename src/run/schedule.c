@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "planner/reads.h"
 #include "run/leader.h"
 #include "run/maintenance.h"
 

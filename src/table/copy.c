@@ -1,33 +1,26 @@
 /*
  * copy.c
- *	  Copying rows into new partitions, a page at a time and in parallel.
- *
- * The targets were created in this transaction and vanish if it fails, so rows
- * are written frozen.  They then need no transaction id, which lets parallel
- * workers write them, and an old snapshot does not find the table empty.  Pages
- * are logged as images, so logical decoding sees no new rows.
+ *	  Copying rows into new partitions, in parallel.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/heaptoast.h"
-#include "access/parallel.h"
 #include "access/tupconvert.h"
 #include "access/xact.h"
-#include "access/xloginsert.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "optimizer/paths.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "partitioning/router.h"
+#include "support/parallel.h"
 #include "table/change.h"
+#include "table/frozen.h"
 
 /* Entries of the parallel context.  The scan of source n is at KEY_SCAN + n. */
 enum
@@ -39,36 +32,34 @@ enum
 };
 
 /* A new partition, or the table above several. */
-typedef struct Target
+typedef struct Destination
 {
 	Oid relid;
 
 	List *keys;
 	bool ranges; /* which hold no key that has a NULL */
 	Router *router;
-	struct Target *fallback;
-	AttrNumber
-		columns[PARTITION_MAX_KEYS]; /* the keys, in the current source */
+	struct Destination *fallback;
 
-	Relation rel;
-	Size reserve; /* to be left free in a page */
-	Page page;
-	int64 rows;
-} Target;
+	/* The keys, in the current source. */
+	AttrNumber columns[PARTITION_MAX_KEYS];
+
+	FrozenWriter writer; /* of a leaf */
+} Destination;
 
 typedef struct Copier
 {
-	Target *top;
+	Destination *top;
 	List *branches;
 	List *leaves;
 } Copier;
 
 PGDLLEXPORT void partexec_copy_worker(dsm_segment *segment, shm_toc *toc);
 
-static Target *
+static Destination *
 make_target(Copier *copier, Oid relid, const Layout *layout)
 {
-	Target *target = palloc0(sizeof(Target));
+	Destination *target = palloc0(sizeof(Destination));
 	ListCell *lc;
 
 	target->relid = relid;
@@ -87,7 +78,7 @@ make_target(Copier *copier, Oid relid, const Layout *layout)
 	foreach(lc, layout_all_parts(layout))
 	{
 		Part *part = lfirst(lc);
-		Target *child = make_target(copier, part->relid, part->below);
+		Destination *child = make_target(copier, part->relid, part->below);
 
 		if (part->term != NULL)
 			router_add(target->router, part->term, child);
@@ -113,7 +104,7 @@ find_columns(Copier *copier, Oid source)
 
 	foreach(lc, copier->branches)
 	{
-		Target *branch = lfirst(lc);
+		Destination *branch = lfirst(lc);
 
 		for (int i = 0; i < list_length(branch->keys); i++)
 			branch->columns[i] =
@@ -122,11 +113,11 @@ find_columns(Copier *copier, Oid source)
 }
 
 /* The child that takes the row, or NULL. */
-static inline Target *
-route(const Target *branch, TupleTableSlot *row)
+static inline Destination *
+route(const Destination *branch, TupleTableSlot *row)
 {
 	NullableDatum key[PARTITION_MAX_KEYS];
-	Target *child;
+	Destination *child;
 
 	for (int i = 0; i < list_length(branch->keys); i++)
 	{
@@ -138,75 +129,10 @@ route(const Target *branch, TupleTableSlot *row)
 	return child ? child : branch->fallback;
 }
 
-static void
-write_page(Target *leaf)
-{
-	Buffer buffer;
-	Page page = leaf->page;
-
-	LockRelationForExtension(leaf->rel, ExclusiveLock);
-	buffer = ReadBufferExtended(leaf->rel, MAIN_FORKNUM, P_NEW,
-								RBM_ZERO_AND_LOCK, NULL);
-	UnlockRelationForExtension(leaf->rel, ExclusiveLock);
-
-	for (OffsetNumber i = PageGetMaxOffsetNumber(page); i > 0; i--)
-		ItemPointerSet(
-			&((HeapTupleHeader) PageGetItem(page, PageGetItemId(page, i)))
-				 ->t_ctid,
-			BufferGetBlockNumber(buffer), i);
-
-	START_CRIT_SECTION();
-	memcpy(BufferGetPage(buffer), page, BLCKSZ);
-	MarkBufferDirty(buffer);
-	if (RelationNeedsWAL(leaf->rel))
-		log_newpage_buffer(buffer, true);
-	END_CRIT_SECTION();
-
-	UnlockReleaseBuffer(buffer);
-	PageInit(page, BLCKSZ, 0);
-}
-
-static void
-freeze(HeapTupleHeader header)
-{
-	header->t_infomask &= ~HEAP_XACT_MASK;
-	header->t_infomask2 &= ~HEAP2_XACT_MASK;
-	header->t_infomask |= HEAP_XMAX_INVALID;
-	HeapTupleHeaderSetXmin(header, FrozenTransactionId);
-	HeapTupleHeaderSetXminFrozen(header);
-	HeapTupleHeaderSetXmax(header, InvalidTransactionId);
-	HeapTupleHeaderSetCmin(header, FirstCommandId);
-}
-
-static void
-add_tuple(Target *leaf, HeapTuple tuple)
-{
-	Page page = leaf->page;
-	OffsetNumber offset;
-
-	if (!IsInParallelMode() &&
-		(HeapTupleHasExternal(tuple) || tuple->t_len > TOAST_TUPLE_THRESHOLD))
-		tuple = heap_toast_insert_or_update(leaf->rel, tuple, NULL,
-											HEAP_INSERT_FROZEN |
-												HEAP_INSERT_NO_LOGICAL);
-
-	if (!PageIsEmpty(page) &&
-		PageGetHeapFreeSpace(page) < MAXALIGN(tuple->t_len) + leaf->reserve)
-		write_page(leaf);
-	offset = PageAddItem(page, (Item) tuple->t_data, tuple->t_len,
-						 InvalidOffsetNumber, false, true);
-	if (offset == InvalidOffsetNumber)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("row is too big for partition \"%s\"",
-					   RelationGetRelationName(leaf->rel)));
-	freeze((HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset)));
-	leaf->rows++;
-}
-
-static Target *
+static Destination *
 leaf_for(const Copier *copier, TupleTableSlot *row)
 {
-	Target *target = copier->top;
+	Destination *target = copier->top;
 
 	while (target != NULL && target->router != NULL)
 		target = route(target, row);
@@ -214,13 +140,6 @@ leaf_for(const Copier *copier, TupleTableSlot *row)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("no new partition takes a row of \"%s\"",
 					   get_rel_name(row->tts_tableOid)));
-
-	if (target->page == NULL)
-	{
-		target->page =
-			MemoryContextAlloc(GetMemoryChunkContext(target), BLCKSZ);
-		PageInit(target->page, BLCKSZ, 0);
-	}
 	return target;
 }
 
@@ -229,8 +148,8 @@ static void
 copy_source(Copier *copier, Oid source, ParallelTableScanDesc shared)
 {
 	Relation rel = table_open(source, AccessShareLock);
-	TupleDesc columns =
-		RelationGetDescr(((Target *) linitial(copier->leaves))->rel);
+	TupleDesc columns = RelationGetDescr(
+		((Destination *) linitial(copier->leaves))->writer.rel);
 	TupleConversionMap *map =
 		convert_tuples_by_name(RelationGetDescr(rel), columns);
 	TupleTableSlot *row = table_slot_create(rel, NULL);
@@ -244,7 +163,7 @@ copy_source(Copier *copier, Oid source, ParallelTableScanDesc shared)
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
 		MemoryContext old = MemoryContextSwitchTo(scratch);
-		Target *leaf = leaf_for(copier, row);
+		Destination *leaf = leaf_for(copier, row);
 		HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
 
 		/* A row that is older than a column lacks that column's default. */
@@ -255,7 +174,7 @@ copy_source(Copier *copier, Oid source, ParallelTableScanDesc shared)
 			slot_getallattrs(row);
 			tuple = heap_form_tuple(columns, row->tts_values, row->tts_isnull);
 		}
-		add_tuple(leaf, tuple);
+		frozen_add(&leaf->writer, tuple);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scratch);
 	}
@@ -274,11 +193,9 @@ copy_share(Copier *copier, List *sources, shm_toc *toc,
 
 	foreach(lc, copier->leaves)
 	{
-		Target *leaf = lfirst(lc);
+		Destination *leaf = lfirst(lc);
 
-		leaf->rel = table_open(leaf->relid, RowExclusiveLock);
-		leaf->reserve =
-			RelationGetTargetPageFreeSpace(leaf->rel, HEAP_DEFAULT_FILLFACTOR);
+		frozen_begin(&leaf->writer, leaf->relid);
 	}
 	foreach(lc, sources)
 		copy_source(copier, lfirst_oid(lc),
@@ -287,15 +204,11 @@ copy_share(Copier *copier, List *sources, shm_toc *toc,
 						: NULL);
 	foreach(lc, copier->leaves)
 	{
-		Target *leaf = lfirst(lc);
+		Destination *leaf = lfirst(lc);
 
-		if (leaf->page != NULL)
-		{
-			write_page(leaf);
-			pfree(leaf->page);
-		}
-		pg_atomic_fetch_add_u64(&counts[foreach_current_index(lc)], leaf->rows);
-		table_close(leaf->rel, NoLock);
+		frozen_end(&leaf->writer);
+		pg_atomic_fetch_add_u64(&counts[foreach_current_index(lc)],
+								leaf->writer.rows);
 	}
 }
 
@@ -391,52 +304,35 @@ count_workers(List *sources)
 							   pages / Max(min_parallel_table_scan_size, 1));
 }
 
-static void *
-share(ParallelContext *context, uint64 key, const void *data, Size size)
-{
-	void *copy = shm_toc_allocate(context->toc, size);
-
-	if (data != NULL)
-		memcpy(copy, data, size);
-	shm_toc_insert(context->toc, key, copy);
-	return copy;
-}
-
 static void
 copy_in_parallel(Copier *copier, const Layout *layout, List *sources,
 				 int workers, pg_atomic_uint64 *counts)
 {
-	char *layout_text = nodeToString(layout_to_list(layout));
-	char *sources_text = nodeToString(sources);
 	Size counts_size = list_length(copier->leaves) * sizeof(pg_atomic_uint64);
 	Size scan_size = add_size(sizeof(ParallelBlockTableScanDescData),
 							  EstimateSnapshotSpace(GetActiveSnapshot()));
+	List *offers = parallel_offer(NIL, KEY_COUNTS, counts, counts_size);
 	ParallelContext *context;
 	pg_atomic_uint64 *shared;
 	ListCell *lc;
 
-	EnterParallelMode();
-	context =
-		CreateParallelContext("partexec", "partexec_copy_worker", workers);
-	shm_toc_estimate_chunk(&context->estimator, strlen(layout_text) + 1);
-	shm_toc_estimate_chunk(&context->estimator, strlen(sources_text) + 1);
-	shm_toc_estimate_chunk(&context->estimator, counts_size);
+	offers = parallel_offer_text(offers, KEY_LAYOUT,
+								 nodeToString(layout_to_list(layout)));
+	offers = parallel_offer_text(offers, KEY_SOURCES, nodeToString(sources));
 	foreach(lc, sources)
-		shm_toc_estimate_chunk(&context->estimator, scan_size);
-	shm_toc_estimate_keys(&context->estimator, KEY_SCAN + list_length(sources));
-	InitializeParallelDSM(context);
+		offers = parallel_offer(offers, KEY_SCAN + foreach_current_index(lc),
+								NULL, scan_size);
+	context = parallel_begin("partexec_copy_worker", workers, offers);
 
-	share(context, KEY_LAYOUT, layout_text, strlen(layout_text) + 1);
-	share(context, KEY_SOURCES, sources_text, strlen(sources_text) + 1);
-	shared = share(context, KEY_COUNTS, counts, counts_size);
+	shared = shm_toc_lookup(context->toc, KEY_COUNTS, false);
 	foreach(lc, sources)
 	{
 		Relation rel = table_open(lfirst_oid(lc), NoLock);
 
 		table_parallelscan_initialize(
 			rel,
-			share(context, KEY_SCAN + foreach_current_index(lc), NULL,
-				  scan_size),
+			shm_toc_lookup(context->toc, KEY_SCAN + foreach_current_index(lc),
+						   false),
 			GetActiveSnapshot());
 		table_close(rel, NoLock);
 	}
@@ -445,8 +341,7 @@ copy_in_parallel(Copier *copier, const Layout *layout, List *sources,
 	copy_share(copier, sources, context->toc, shared);
 	WaitForParallelWorkersToFinish(context);
 	memcpy(counts, shared, counts_size);
-	DestroyParallelContext(context);
-	ExitParallelMode();
+	parallel_end(context);
 }
 
 /* Copy all rows of the sources, which no one can write to, and count them. */
@@ -474,7 +369,7 @@ copy_rows(List *sources, const Layout *layout)
 	/* So that autovacuum comes to analyze the new partitions. */
 	foreach(lc, copier->leaves)
 	{
-		Relation rel = table_open(((Target *) lfirst(lc))->relid, NoLock);
+		Relation rel = table_open(((Destination *) lfirst(lc))->relid, NoLock);
 		int64 rows = pg_atomic_read_u64(&counts[foreach_current_index(lc)]);
 
 		pgstat_count_heap_insert(rel, rows);

@@ -34,7 +34,7 @@
 #define PAGE_ROOM (BLCKSZ - SizeOfPageHeaderData - sizeof(ItemIdData))
 
 /* The rows for the next page of one table. */
-typedef struct Batch
+typedef struct PageBatch
 {
 	ResultRelInfo *table;
 	TupleConversionMap *map; /* to the columns of a partition, or NULL */
@@ -47,14 +47,14 @@ typedef struct Batch
 	BlockNumber next_page; /* of the extent */
 	BlockNumber end_page;
 	int pages_written;
-} Batch;
+} PageBatch;
 
 struct BulkWriter
 {
 	ModifyTableState *insert;
 	EState *estate;
 	List *batches;
-	Batch *last;
+	PageBatch *last;
 };
 
 static bool
@@ -106,7 +106,7 @@ bulk_begin(ModifyTableState *insert, List *queries)
 
 /* Extents grow with the pages written, so little is left over at the end. */
 static void
-extend(Batch *batch, Relation rel)
+extend(PageBatch *batch, Relation rel)
 {
 	int pages = Min(batch->pages_written / 8 + 1, MAX_EXTENT_PAGES);
 
@@ -120,7 +120,7 @@ extend(Batch *batch, Relation rel)
 
 /* Free space that the table has already is used up first. */
 static void
-choose_page(Batch *batch, Relation rel)
+choose_page(PageBatch *batch, Relation rel)
 {
 	if (batch->next_page == batch->end_page)
 	{
@@ -135,7 +135,7 @@ choose_page(Batch *batch, Relation rel)
 }
 
 static void
-flush(BulkWriter *writer, Batch *batch, bool fills_page)
+flush(BulkWriter *writer, PageBatch *batch, bool fills_page)
 {
 	EState *estate = writer->estate;
 	ResultRelInfo *table = batch->table;
@@ -169,17 +169,17 @@ flush(BulkWriter *writer, Batch *batch, bool fills_page)
 	batch->toasted = false;
 }
 
-static Batch *
+static PageBatch *
 batch_for(BulkWriter *writer, ResultRelInfo *table)
 {
-	Batch *batch;
+	PageBatch *batch;
 	ListCell *lc;
 
 	if (writer->last != NULL && writer->last->table == table)
 		return writer->last;
 	foreach(lc, writer->batches)
 	{
-		if (((Batch *) lfirst(lc))->table == table)
+		if (((PageBatch *) lfirst(lc))->table == table)
 			return writer->last = lfirst(lc);
 	}
 	if (list_length(writer->batches) == MAX_BATCHES)
@@ -188,7 +188,7 @@ batch_for(BulkWriter *writer, ResultRelInfo *table)
 	if (table->ri_RelationDesc->rd_rel->relhasindex &&
 		table->ri_IndexRelationDescs == NULL)
 		ExecOpenIndices(table, false);
-	batch = palloc0(sizeof(Batch));
+	batch = palloc0(sizeof(PageBatch));
 	batch->table = table;
 	if (table->ri_RootResultRelInfo != NULL)
 		batch->map = ExecGetRootToChildMap(table, writer->estate);
@@ -220,7 +220,7 @@ complete_row(BulkWriter *writer, ResultRelInfo *table, TupleTableSlot *row)
 }
 
 static void
-add_row(BulkWriter *writer, Batch *batch, TupleTableSlot *input)
+add_row(BulkWriter *writer, PageBatch *batch, TupleTableSlot *input)
 {
 	ResultRelInfo *table = batch->table;
 	int n = batch->count;
@@ -262,7 +262,7 @@ flush_all(BulkWriter *writer)
 
 	foreach(lc, writer->batches)
 	{
-		if (((Batch *) lfirst(lc))->count > 0)
+		if (((PageBatch *) lfirst(lc))->count > 0)
 			flush(writer, lfirst(lc), false);
 	}
 }
@@ -273,7 +273,7 @@ bulk_write(BulkWriter *writer, TupleTableSlot *row)
 {
 	ModifyTableState *insert = writer->insert;
 	ResultRelInfo *table = insert->resultRelInfo;
-	Batch *batch;
+	PageBatch *batch;
 
 	ResetPerTupleExprContext(writer->estate);
 	if (insert->mt_partition_tuple_routing != NULL)
@@ -302,7 +302,7 @@ bulk_end(BulkWriter *writer)
 	flush_all(writer);
 	foreach(lc, writer->batches)
 	{
-		Batch *batch = lfirst(lc);
+		PageBatch *batch = lfirst(lc);
 		Relation rel = batch->table->ri_RelationDesc;
 
 		for (BlockNumber page = batch->next_page; page < batch->end_page;

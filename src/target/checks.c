@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 
 #include "planner/independence.h"
+#include "planner/reads.h"
 #include "target/target.h"
 
 #define refuse(...)                                                            \

@@ -19,12 +19,12 @@
 #define MAX_CREATED_PARTITIONS 1000
 
 /* How to partition the new table. */
-typedef struct Layout
+typedef struct TargetLayout
 {
 	char *key; /* what follows PARTITION BY */
 	List *names;
 	List *bounds;
-} Layout;
+} TargetLayout;
 
 static char *
 column_definitions(Query *query)
@@ -72,7 +72,7 @@ query_has_keys(Query *query, List *keys)
 }
 
 static void
-add_partition(Layout *layout, const char *name, const char *bound)
+add_partition(TargetLayout *layout, const char *name, const char *bound)
 {
 	ListCell *lc;
 
@@ -86,7 +86,7 @@ add_partition(Layout *layout, const char *name, const char *bound)
 }
 
 static void
-copy_source_layout(Layout *layout, Oid source)
+copy_source_layout(TargetLayout *layout, Oid source)
 {
 	ListCell *lc;
 
@@ -120,7 +120,7 @@ is_range(const Term *term)
  * default.
  */
 static void
-lay_out_packages(Layout *layout, const Cut *cut, List *packages)
+lay_out_packages(TargetLayout *layout, const Cut *cut, List *packages)
 {
 	bool ranges = false;
 	ListCell *lc;
@@ -148,7 +148,7 @@ lay_out_packages(Layout *layout, const Cut *cut, List *packages)
 }
 
 static void
-lay_out_hashes(Layout *layout, const Cut *cut)
+lay_out_hashes(TargetLayout *layout, const Cut *cut)
 {
 	layout->key = psprintf("HASH (%s)", keys_sql(cut->keys));
 	for (int i = 0; i < Min(cut->size, MAX_CREATED_PARTITIONS + 1); i++)
@@ -168,7 +168,7 @@ target_create(const char *name, bool unlogged, Query *query,
 	const Cut *cut = &partitioning->cuts[0];
 	const char *persistence = unlogged ? "UNLOGGED" : "";
 	int nestlevel = cut_settings_push(cut);
-	Layout layout = {0};
+	TargetLayout layout = {0};
 	Oid parent;
 	ListCell *lc;
 
@@ -188,7 +188,7 @@ target_create(const char *name, bool unlogged, Query *query,
 			errmsg(
 				"%s is not partitioned, as it would have more than %d partitions",
 				name, MAX_CREATED_PARTITIONS));
-		layout = (Layout){0};
+		layout = (TargetLayout){0};
 	}
 
 	sql_command("CREATE %s TABLE %s (%s) %s%s", layout.key ? "" : persistence,

@@ -62,7 +62,7 @@ struct Accumulator
 	bool on_shortcut; /* in this group, so far */
 	int64 count;
 	DecimalSum sum;
-	DecimalImage images[BLOCK_ROWS]; /* used in turn */
+	DecimalImage images[SHEET_ROWS]; /* used in turn */
 	uint32 nimages;
 
 	const Evaluator *evaluator;
@@ -185,7 +185,7 @@ shortcut_result(Accumulator *accumulator, bool *isnull)
 
 	sum = decimal_sum_value(
 		&accumulator->sum,
-		&accumulator->images[accumulator->nimages++ % BLOCK_ROWS]);
+		&accumulator->images[accumulator->nimages++ % SHEET_ROWS]);
 	return output == OUTPUT_AVERAGE ? average(accumulator, sum) : sum;
 }
 

@@ -5,7 +5,7 @@
 #ifndef PARTEXEC_ACCUMULATOR_H
 #define PARTEXEC_ACCUMULATOR_H
 
-#include "executor/local/block.h"
+#include "executor/local/sheet.h"
 #include "executor/local/transition.h"
 
 typedef struct Accumulator Accumulator;
@@ -21,7 +21,7 @@ extern Datum accumulate(Accumulator *accumulator, const RowEntry *entries,
 						uint32 start, uint32 end, bool *isnull);
 
 /*
- * The last result, made to outlast a block's other calls, if need be by a copy.
+ * The last result, made to outlast a sheet's other calls, if need be by a copy.
  */
 extern Datum accumulator_keep(Accumulator *accumulator, Datum result,
 							  MemoryContext memory);

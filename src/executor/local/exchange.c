@@ -74,7 +74,7 @@ next_batch(Exchange *exchange)
 		exchange_send(exchange);
 		exchange->sent = true;
 	}
-	if (exchange->nlevels == 0 && exchange->next_group == 0 &&
+	if (exchange->ntiers == 0 && exchange->next_group == 0 &&
 		exchange->rows.nrows > 0)
 		exchange_group_rows(exchange);
 	else
@@ -129,8 +129,8 @@ exec_exchange(CustomScanState *node)
 static void
 rewind_exchange(Exchange *exchange, bool keep_rows)
 {
-	exchange_close_levels(exchange, keep_rows ? 1 : 0);
-	exchange->levels[0].next = 0;
+	exchange_close_tiers(exchange, keep_rows ? 1 : 0);
+	exchange->tiers[0].next = 0;
 	if (exchange->overflow != NULL)
 		overflow_end(exchange->overflow);
 	exchange->overflow = NULL;

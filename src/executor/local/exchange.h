@@ -21,7 +21,7 @@
 #define EXCHANGE_FILE_NAME "exchange"
 
 /* A bucket that is too big is split again, but not for ever. */
-#define MAX_LEVELS 8
+#define MAX_TIERS 8
 
 typedef struct ExchangeStatistics
 {
@@ -49,13 +49,13 @@ typedef struct SharedExchange
 } SharedExchange;
 
 /* A scatter that is being received: all rows, or those of a split bucket. */
-typedef struct Level
+typedef struct Tier
 {
 	ScatterReader *reader;
 	int nbuckets;
 	int next;
 	uint64 bytes;
-} Level;
+} Tier;
 
 typedef struct Exchange
 {
@@ -69,8 +69,8 @@ typedef struct Exchange
 
 	bool sent;
 	bool received; /* only the overflow is left */
-	int nlevels;   /* 0 if all rows stayed in "rows" */
-	Level levels[MAX_LEVELS];
+	int ntiers;	   /* 0 if all rows stayed in "rows" */
+	Tier tiers[MAX_TIERS];
 	Overflow *overflow;
 
 	RowBuffer rows;
@@ -105,7 +105,7 @@ extern void read_bucket(ScatterReader *reader, ScatterSize size,
 extern void exchange_group_rows(Exchange *exchange);
 extern RowGroup exchange_arrange_group(Exchange *exchange, uint32 number);
 extern bool exchange_receive(Exchange *exchange);
-extern void exchange_close_levels(Exchange *exchange, int nkept);
+extern void exchange_close_tiers(Exchange *exchange, int nkept);
 
 /* The memory that it takes to group some rows. */
 static inline uint64

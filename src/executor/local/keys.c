@@ -21,13 +21,13 @@
 
 #define MIN_SLOTS 256
 
-typedef struct Key
+typedef struct HashKey
 {
 	RowColumn column;
 	bool bytewise; /* equal values have equal bytes, once detoasted */
 	FmgrInfo hash; /* unless bytewise */
 	FmgrInfo equal;
-} Key;
+} HashKey;
 
 /* An entry of a table with linear probing that is at most half full. */
 typedef struct Slot
@@ -46,7 +46,7 @@ struct Keys
 	uint32 slot_space;	/* allocated */
 	uint32 entry_space; /* in a batch's arrays */
 	int nkeys;
-	Key keys[FLEXIBLE_ARRAY_MEMBER];
+	HashKey keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
 static bool
@@ -79,7 +79,7 @@ Keys *
 keys_create(const RowLayout *layout, List *clauses)
 {
 	Keys *keys =
-		palloc0(offsetof(Keys, keys) + list_length(clauses) * sizeof(Key));
+		palloc0(offsetof(Keys, keys) + list_length(clauses) * sizeof(HashKey));
 	ListCell *lc;
 
 	keys->context = CurrentMemoryContext;
@@ -88,7 +88,7 @@ keys_create(const RowLayout *layout, List *clauses)
 	foreach(lc, clauses)
 	{
 		SortGroupClause *clause = lfirst(lc);
-		Key *key = &keys->keys[keys->nkeys++];
+		HashKey *key = &keys->keys[keys->nkeys++];
 		Oid left;
 		Oid right;
 
@@ -159,7 +159,7 @@ mix_toasted(uint64 state, Datum value)
 
 /* A NULL hashes as a zero does. */
 static void
-hash_column(Key *key, const Vector *vector, int nrows, uint64 *states)
+hash_column(HashKey *key, const Vector *vector, int nrows, uint64 *states)
 {
 	const Datum *values = vector->values;
 
@@ -223,7 +223,7 @@ row_hash_image(const Row *row)
 }
 
 static pg_noinline bool
-equal_by_operator(Keys *keys, Key *key, const Row *a, const Row *b)
+equal_by_operator(Keys *keys, HashKey *key, const Row *a, const Row *b)
 {
 	MemoryContext caller = MemoryContextSwitchTo(keys->temporary);
 	bool equal = DatumGetBool(FunctionCall2Coll(
@@ -239,8 +239,8 @@ equal_by_operator(Keys *keys, Key *key, const Row *a, const Row *b)
 static pg_attribute_always_inline bool
 keys_equal(Keys *keys, const Row *a, const Row *b)
 {
-	Key *key = keys->keys;
-	Key *end = key + keys->nkeys;
+	HashKey *key = keys->keys;
+	HashKey *end = key + keys->nkeys;
 
 	do
 	{

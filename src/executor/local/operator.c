@@ -45,7 +45,7 @@ typedef struct GroupOperator
 	int nfetched;
 
 	/*
-	 * A block's rows are result tuples if those need no computing, else scan
+	 * A sheet's rows are result tuples if those need no computing, else scan
 	 * tuples.  "places" has each scan column's place in them, or -1.
 	 */
 	TupleTableSlot *slot;
@@ -53,9 +53,9 @@ typedef struct GroupOperator
 	List *null_places;
 
 	RowGroup group;
-	Block block;
-	uint32 block_rows; /* at most */
-	uint32 nwaiting;   /* the block's rows that are still to be returned */
+	Sheet sheet;
+	uint32 sheet_rows; /* at most */
+	uint32 nwaiting;   /* the sheet's rows that are still to be returned */
 } GroupOperator;
 
 static Function *
@@ -143,7 +143,7 @@ place_in_scan_tuple(GroupOperator *op, CustomScan *plan)
 }
 
 static void
-prepare_block(GroupOperator *op, CustomScan *plan)
+prepare_sheet(GroupOperator *op, CustomScan *plan)
 {
 	const RowLayout *layout = op->exchange->layout;
 	Size size;
@@ -164,20 +164,20 @@ prepare_block(GroupOperator *op, CustomScan *plan)
 	}
 
 	/* Nothing may be computed for the rows after a run condition has failed. */
-	op->block_rows = BLOCK_ROWS;
+	op->sheet_rows = SHEET_ROWS;
 	if (!op->is_window ||
 		(plan->custom_exprs != NIL && op->exchange->spec.limit == 0))
-		op->block_rows = 1;
+		op->sheet_rows = 1;
 	for (int i = 0; op->is_window && i < op->nfunctions; i++)
 	{
 		if (window_call_is_bulky(op->functions[i].window))
-			op->block_rows = 1;
+			op->sheet_rows = 1;
 	}
 
-	op->block.width = op->slot->tts_tupleDescriptor->natts;
-	size = (Size) op->block_rows * op->block.width;
-	op->block.values = palloc0(size * sizeof(Datum));
-	op->block.nulls = memset(palloc(size), true, size);
+	op->sheet.width = op->slot->tts_tupleDescriptor->natts;
+	size = (Size) op->sheet_rows * op->sheet.width;
+	op->sheet.values = palloc0(size * sizeof(Datum));
+	op->sheet.nulls = memset(palloc(size), true, size);
 }
 
 static void
@@ -209,7 +209,7 @@ begin_operator(CustomScanState *node, EState *estate, int eflags)
 	if (!op->is_window)
 		find_functions(op, outerPlan(plan), true);
 
-	prepare_block(op, plan);
+	prepare_sheet(op, plan);
 	op->run_condition = ExecInitQual(plan->custom_exprs, &node->ss.ps);
 }
 
@@ -221,7 +221,7 @@ next_group(GroupOperator *op)
 
 	if (instrument != NULL)
 		InstrStartNode(instrument);
-	op->block.end = 0;
+	op->sheet.end = 0;
 	if (!exchange_next_group(op->exchange, &op->group))
 		op->group.nrows = 0;
 	if (instrument != NULL)
@@ -229,11 +229,11 @@ next_group(GroupOperator *op)
 	return op->group.nrows > 0;
 }
 
-/* Make a block of the next row that the server's nodes return. */
+/* Make a sheet of the next row that the server's nodes return. */
 static bool
 fill_from_overflow(GroupOperator *op)
 {
-	Block *block = &op->block;
+	Sheet *sheet = &op->sheet;
 	TupleTableSlot *row = NULL;
 
 	if (op->exchange->overflow != NULL)
@@ -242,12 +242,12 @@ fill_from_overflow(GroupOperator *op)
 		return false;
 
 	slot_getallattrs(row);
-	block->start = 0;
-	block->end = 1;
+	sheet->start = 0;
+	sheet->end = 1;
 	for (int i = 0; i < row->tts_nvalid; i++)
 	{
 		if (op->places[i] >= 0)
-			block_fill(block, op->places[i], 0, 1, row->tts_values[i],
+			sheet_fill(sheet, op->places[i], 0, 1, row->tts_values[i],
 					   row->tts_isnull[i]);
 	}
 	return true;
@@ -257,9 +257,9 @@ fill_from_overflow(GroupOperator *op)
 static void
 fetch_columns(GroupOperator *op)
 {
-	Block block = op->block;
-	const RowEntry *entries = op->group.entries + block.start;
-	uint32 nrows = block.end - block.start;
+	Sheet sheet = op->sheet;
+	const RowEntry *entries = op->group.entries + sheet.start;
+	uint32 nrows = sheet.end - sheet.start;
 
 	for (int c = 0; c < op->nfetched; c++)
 	{
@@ -273,13 +273,13 @@ fetch_columns(GroupOperator *op)
 		{
 			const Row *row = entries[i].row;
 
-			block.nulls[index] = row_is_null(row, &column);
-			block.values[index] =
+			sheet.nulls[index] = row_is_null(row, &column);
+			sheet.values[index] =
 				follows ? PointerGetDatum(varlena_after(
-							  DatumGetPointer(block.values[previous]), &column))
+							  DatumGetPointer(sheet.values[previous]), &column))
 						: row_value(row, &column);
-			index += block.width;
-			previous += block.width;
+			index += sheet.width;
+			previous += sheet.width;
 		}
 	}
 }
@@ -287,11 +287,11 @@ fetch_columns(GroupOperator *op)
 static void
 fill_from_group(GroupOperator *op)
 {
-	Block *block = &op->block;
+	Sheet *sheet = &op->sheet;
 
 	ResetExprContext(op->output.econtext);
-	block->start = block->end;
-	block->end = Min(op->group.nrows, block->start + op->block_rows);
+	sheet->start = sheet->end;
+	sheet->end = Min(op->group.nrows, sheet->start + op->sheet_rows);
 	fetch_columns(op);
 
 	for (int i = 0; i < op->nfunctions; i++)
@@ -302,31 +302,31 @@ fill_from_group(GroupOperator *op)
 
 		if (op->is_window)
 		{
-			window_call_evaluate(function->window, &op->group, block, place);
+			window_call_evaluate(function->window, &op->group, sheet, place);
 			continue;
 		}
 		group_call_evaluate(function->aggregate, &op->group, &result);
-		block_fill(block, place, 0, 1, result.value, result.isnull);
+		sheet_fill(sheet, place, 0, 1, result.value, result.isnull);
 	}
 	if (!op->is_window)
 		op->group.nrows = 0;
 }
 
 static pg_noinline bool
-next_block(GroupOperator *op)
+next_sheet(GroupOperator *op)
 {
-	Block *block = &op->block;
+	Sheet *sheet = &op->sheet;
 	ListCell *lc;
 
-	if (block->end < op->group.nrows || next_group(op))
+	if (sheet->end < op->group.nrows || next_group(op))
 		fill_from_group(op);
 	else if (!fill_from_overflow(op))
 		return false;
 
 	/* Even constants are set again, as a trigger may write to the slot. */
 	foreach(lc, op->null_places)
-		block_fill(block, lfirst_int(lc), block->start, block->end, 0, true);
-	op->nwaiting = block->end - block->start;
+		sheet_fill(sheet, lfirst_int(lc), sheet->start, sheet->end, 0, true);
+	op->nwaiting = sheet->end - sheet->start;
 	return true;
 }
 
@@ -335,18 +335,18 @@ static inline TupleTableSlot *
 next_row(GroupOperator *op)
 {
 	TupleTableSlot *slot = op->slot;
-	Block *block = &op->block;
+	Sheet *sheet = &op->sheet;
 	Size index;
 
-	if (op->nwaiting == 0 && !next_block(op))
+	if (op->nwaiting == 0 && !next_sheet(op))
 		return NULL;
 	if (unlikely(TTS_SHOULDFREE(slot)))
 		ExecClearTuple(slot);
 
-	index = (Size) (block->end - block->start - op->nwaiting--) * block->width;
-	slot->tts_values = block->values + index;
-	slot->tts_isnull = block->nulls + index;
-	slot->tts_nvalid = block->width;
+	index = (Size) (sheet->end - sheet->start - op->nwaiting--) * sheet->width;
+	slot->tts_values = sheet->values + index;
+	slot->tts_isnull = sheet->nulls + index;
+	slot->tts_nvalid = sheet->width;
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	return slot;
 }

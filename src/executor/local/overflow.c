@@ -29,7 +29,7 @@ struct Overflow
 	RowBuffer first; /* of the current group, if first_only */
 
 	ScatterWriter *writer; /* until all rows are put */
-	List *levels;		   /* a stack; odd buckets equal a splitter */
+	List *tiers;		   /* a stack; odd buckets equal a splitter */
 	bool streaming;		   /* is such a bucket open? */
 
 	RowBuffer rows;
@@ -83,23 +83,23 @@ overflow_put(Overflow *overflow, const Row *row)
 }
 
 static void
-push_level(Overflow *overflow, ScatterWriter *writer, int nbuckets)
+push_tier(Overflow *overflow, ScatterWriter *writer, int nbuckets)
 {
-	Level *level = palloc0(sizeof(Level));
+	Tier *tier = palloc0(sizeof(Tier));
 
-	level->reader = scatter_read_back(writer);
-	level->nbuckets = nbuckets;
-	overflow->levels = lappend(overflow->levels, level);
+	tier->reader = scatter_read_back(writer);
+	tier->nbuckets = nbuckets;
+	overflow->tiers = lappend(overflow->tiers, tier);
 }
 
 static void
-pop_level(Overflow *overflow)
+pop_tier(Overflow *overflow)
 {
-	Level *level = llast(overflow->levels);
+	Tier *tier = llast(overflow->tiers);
 
-	scatter_end_read(level->reader);
-	pfree(level);
-	overflow->levels = list_delete_last(overflow->levels);
+	scatter_end_read(tier->reader);
+	pfree(tier);
+	overflow->tiers = list_delete_last(overflow->tiers);
 }
 
 /* Make a piece of rows that lie back to back. */
@@ -215,42 +215,42 @@ split_range(Overflow *overflow, ScatterReader *reader, int bucket,
 			scatter_row_to(writer, find_range(overflow, splitters, count, row),
 						   row);
 	}
-	push_level(overflow, writer, 2 * count + 1);
+	push_tier(overflow, writer, 2 * count + 1);
 }
 
-/* Take one step through the top level, which may or may not give a piece. */
+/* Take one step through the top tier, which may or may not give a piece. */
 static void
-advance_level(Overflow *overflow, Level *level)
+advance_tier(Overflow *overflow, Tier *tier)
 {
-	int bucket = level->next;
+	int bucket = tier->next;
 	ScatterSize size;
 
 	if (overflow->streaming)
 	{
 		Size length;
-		const char *chunk = scatter_next_chunk(level->reader, &length);
+		const char *chunk = scatter_next_chunk(tier->reader, &length);
 
 		overflow->streaming = chunk != NULL;
 		if (chunk != NULL)
 			set_piece(overflow, chunk, length, false);
 		return;
 	}
-	if (bucket == level->nbuckets)
+	if (bucket == tier->nbuckets)
 	{
-		pop_level(overflow);
+		pop_tier(overflow);
 		return;
 	}
 
-	size = scatter_open_bucket(level->reader, level->next++);
+	size = scatter_open_bucket(tier->reader, tier->next++);
 	if (bucket % 2 == 1 || size.rows <= 1)
 		overflow->streaming = true;
 	else if (bucket_fits(size, (Size) work_mem * 1024))
 	{
-		read_bucket(level->reader, size, &overflow->rows);
+		read_bucket(tier->reader, size, &overflow->rows);
 		set_piece(overflow, overflow->rows.data, overflow->rows.used, true);
 	}
 	else
-		split_range(overflow, level->reader, bucket, size);
+		split_range(overflow, tier->reader, bucket, size);
 }
 
 static bool
@@ -259,12 +259,12 @@ next_piece(Overflow *overflow)
 	MemoryContext caller = MemoryContextSwitchTo(overflow->context);
 
 	if (overflow->writer != NULL)
-		push_level(overflow, overflow->writer, 1);
+		push_tier(overflow, overflow->writer, 1);
 	overflow->writer = NULL;
 
 	overflow->piece.nrows = overflow->position = 0;
-	while (overflow->piece.nrows == 0 && overflow->levels != NIL)
-		advance_level(overflow, llast(overflow->levels));
+	while (overflow->piece.nrows == 0 && overflow->tiers != NIL)
+		advance_tier(overflow, llast(overflow->tiers));
 	MemoryContextSwitchTo(caller);
 	return overflow->piece.nrows > 0;
 }
@@ -298,7 +298,7 @@ overflow_end(Overflow *overflow)
 	/* A private file goes with its reader. */
 	if (overflow->writer != NULL)
 		scatter_end_read(scatter_read_back(overflow->writer));
-	while (overflow->levels != NIL)
-		pop_level(overflow);
+	while (overflow->tiers != NIL)
+		pop_tier(overflow);
 	MemoryContextDelete(overflow->context);
 }

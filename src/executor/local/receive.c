@@ -48,40 +48,40 @@ exchange_arrange_group(Exchange *exchange, uint32 number)
  * participant starts on one of those when the others are about to finish.
  */
 static bool
-claim_shared_bucket(SharedExchange *shared, Level *level, ScatterSize *size)
+claim_shared_bucket(SharedExchange *shared, Tier *tier, ScatterSize *size)
 {
-	uint32 nbuckets = level->nbuckets;
+	uint32 nbuckets = tier->nbuckets;
 	uint32 claim;
 
 	while ((claim = pg_atomic_fetch_add_u32(&shared->next_claim, 1)) <
 		   2 * nbuckets)
 	{
-		*size = scatter_open_bucket(level->reader, (int) (claim % nbuckets));
-		if ((size->bytes > level->bytes / nbuckets * LARGE_FACTOR) ==
+		*size = scatter_open_bucket(tier->reader, (int) (claim % nbuckets));
+		if ((size->bytes > tier->bytes / nbuckets * LARGE_FACTOR) ==
 			(claim < nbuckets))
 			return true;
 	}
 	return false;
 }
 
-/* Open the next bucket of the deepest level that has one left. */
+/* Open the next bucket of the deepest tier that has one left. */
 static bool
 claim_bucket(Exchange *exchange, ScatterSize *size)
 {
 	for (;;)
 	{
-		Level *level = &exchange->levels[exchange->nlevels - 1];
+		Tier *tier = &exchange->tiers[exchange->ntiers - 1];
 
-		if (exchange->nlevels == 1 && exchange->shared != NULL)
-			return claim_shared_bucket(exchange->shared, level, size);
-		if (level->next < level->nbuckets)
+		if (exchange->ntiers == 1 && exchange->shared != NULL)
+			return claim_shared_bucket(exchange->shared, tier, size);
+		if (tier->next < tier->nbuckets)
 		{
-			*size = scatter_open_bucket(level->reader, level->next++);
+			*size = scatter_open_bucket(tier->reader, tier->next++);
 			return true;
 		}
-		if (exchange->nlevels == 1)
+		if (exchange->ntiers == 1)
 			return false;
-		exchange_close_levels(exchange, exchange->nlevels - 1);
+		exchange_close_tiers(exchange, exchange->ntiers - 1);
 	}
 }
 
@@ -108,10 +108,10 @@ split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 		for (const Row *row = (Row *) chunk; (char *) row < chunk + length;
 			 row = row_after(row))
 			scatter_row(writer, nbuckets,
-						murmurhash32(row->hash + exchange->nlevels), row);
+						murmurhash32(row->hash + exchange->ntiers), row);
 	}
-	exchange->levels[exchange->nlevels++] =
-		(Level){scatter_read_back(writer), nbuckets, 0, size.bytes};
+	exchange->tiers[exchange->ntiers++] =
+		(Tier){scatter_read_back(writer), nbuckets, 0, size.bytes};
 	exchange->pending.splits++;
 	exchange->pending.disk_bytes += size.bytes;
 }
@@ -142,12 +142,12 @@ exchange_receive(Exchange *exchange)
 	ExchangeStatistics *statistics = &exchange->pending;
 	ScatterSize size;
 
-	while (exchange->nlevels > 0 && claim_bucket(exchange, &size))
+	while (exchange->ntiers > 0 && claim_bucket(exchange, &size))
 	{
-		Level *level = &exchange->levels[exchange->nlevels - 1];
+		Tier *tier = &exchange->tiers[exchange->ntiers - 1];
 		bool splittable;
 
-		if (exchange->nlevels == 1)
+		if (exchange->ntiers == 1)
 		{
 			statistics->buckets++;
 			statistics->largest_bucket =
@@ -157,25 +157,25 @@ exchange_receive(Exchange *exchange)
 		if (size.rows == 0)
 			continue;
 		splittable =
-			exchange->nlevels < MAX_LEVELS && size.bytes <= level->bytes / 2;
+			exchange->ntiers < MAX_TIERS && size.bytes <= tier->bytes / 2;
 		if (bucket_fits(size, splittable ? get_hash_memory_limit()
 										 : group_memory_limit()))
 		{
-			read_bucket(level->reader, size, &exchange->rows);
+			read_bucket(tier->reader, size, &exchange->rows);
 			exchange_group_rows(exchange);
 			return true;
 		}
 		if (splittable)
-			split_bucket(exchange, level->reader, size);
+			split_bucket(exchange, tier->reader, size);
 		else
-			overflow_bucket(exchange, level->reader, size);
+			overflow_bucket(exchange, tier->reader, size);
 	}
 	return false;
 }
 
 void
-exchange_close_levels(Exchange *exchange, int nkept)
+exchange_close_tiers(Exchange *exchange, int nkept)
 {
-	while (exchange->nlevels > nkept)
-		scatter_end_read(exchange->levels[--exchange->nlevels].reader);
+	while (exchange->ntiers > nkept)
+		scatter_end_read(exchange->tiers[--exchange->ntiers].reader);
 }

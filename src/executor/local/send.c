@@ -215,7 +215,7 @@ send_alone(Sender *sender)
 		exchange->pending.rows_sent += exchange->rows.nrows;
 		return;
 	}
-	exchange->levels[exchange->nlevels++] = (Level){
+	exchange->tiers[exchange->ntiers++] = (Tier){
 		scatter_read_back(sender->writer), sender->nbuckets, 0, sender->bytes};
 }
 
@@ -243,13 +243,13 @@ send_together(Sender *sender, SharedExchange *shared)
 	}
 	BarrierDetach(&shared->sending);
 
-	exchange->levels[exchange->nlevels++] =
-		(Level){scatter_begin_read(files, EXCHANGE_FILE_NAME,
-								   (int) pg_atomic_read_u32(&shared->nsenders)),
-				sender->nbuckets, 0, pg_atomic_read_u64(&shared->bytes)};
+	exchange->tiers[exchange->ntiers++] =
+		(Tier){scatter_begin_read(files, EXCHANGE_FILE_NAME,
+								  (int) pg_atomic_read_u32(&shared->nsenders)),
+			   sender->nbuckets, 0, pg_atomic_read_u64(&shared->bytes)};
 }
 
-/* Leaves the rows in level 0 or, if there is no level, in the buffer. */
+/* Leaves the rows in tier 0 or, if there is no tier, in the buffer. */
 void
 exchange_send(Exchange *exchange)
 {

@@ -44,7 +44,7 @@ struct WindowCall
 	int64 steps;
 	Ordering *ordering;
 	NullableDatum result; /* of the current step */
-	MemoryContext block_memory;
+	MemoryContext sheet_memory;
 	bool bulky;
 
 	int64 number; /* of tiles, or of rows to look ahead */
@@ -165,7 +165,7 @@ window_call_create(WindowFunc *function, WindowAgg *window, Ordering *ordering,
 								   function->aggfilter};
 
 		call->accumulator = accumulator_create(temporary, &aggregate);
-		call->block_memory = output->econtext->ecxt_per_tuple_memory;
+		call->sheet_memory = output->econtext->ecxt_per_tuple_memory;
 		call->bulky = call->step_columns != 0 &&
 					  function->wintype != NUMERICOID &&
 					  get_typlen(function->wintype) < 0;
@@ -249,12 +249,12 @@ step_result(WindowKind kind, WindowCall *call, const RowGroup *group,
 /* "kind" is the call's, and a constant for the most common ones. */
 static pg_attribute_always_inline void
 evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
-			   const Block *result, int column)
+			   const Sheet *result, int column)
 {
-	Block block = *result;
+	Sheet sheet = *result;
 	uint32 end;
 
-	for (uint32 position = block.start; position < block.end; position = end)
+	for (uint32 position = sheet.start; position < sheet.end; position = end)
 	{
 		bool starts = position == 0 || position == call->step_end;
 		Datum value;
@@ -266,28 +266,28 @@ evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
 					: ordering_peers_end(call->ordering, call->step_columns,
 										 group, position);
 
-		/* An argument's value does not outlive the block. */
+		/* An argument's value does not outlive the sheet. */
 		if (starts || (kind >= WINDOW_LAG && kind <= WINDOW_LAST_VALUE))
 			call->result.value =
 				step_result(kind, call, group, position, &call->result.isnull);
 
 		value = call->result.value;
-		end = Min(call->step_end, block.end);
-		if (kind == WINDOW_AGGREGATE && end < block.end && !call->result.isnull)
+		end = Min(call->step_end, sheet.end);
+		if (kind == WINDOW_AGGREGATE && end < sheet.end && !call->result.isnull)
 			value =
-				accumulator_keep(call->accumulator, value, call->block_memory);
-		block_fill(&block, column, position, end, value, call->result.isnull);
+				accumulator_keep(call->accumulator, value, call->sheet_memory);
+		sheet_fill(&sheet, column, position, end, value, call->result.isnull);
 	}
 }
 
 void
 window_call_evaluate(WindowCall *call, const RowGroup *group,
-					 const Block *block, int column)
+					 const Sheet *sheet, int column)
 {
 	if (call->kind == WINDOW_AGGREGATE)
-		evaluate_steps(WINDOW_AGGREGATE, call, group, block, column);
+		evaluate_steps(WINDOW_AGGREGATE, call, group, sheet, column);
 	else if (call->kind == WINDOW_ROW_NUMBER)
-		evaluate_steps(WINDOW_ROW_NUMBER, call, group, block, column);
+		evaluate_steps(WINDOW_ROW_NUMBER, call, group, sheet, column);
 	else
-		evaluate_steps(call->kind, call, group, block, column);
+		evaluate_steps(call->kind, call, group, sheet, column);
 }

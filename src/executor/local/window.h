@@ -6,7 +6,7 @@
 #define PARTEXEC_WINDOW_H
 
 #include "executor/local/argument.h"
-#include "executor/local/block.h"
+#include "executor/local/sheet.h"
 #include "executor/local/ordering.h"
 
 typedef struct WindowCall WindowCall;
@@ -14,7 +14,7 @@ typedef struct WindowCall WindowCall;
 extern bool window_call_is_supported(WindowFunc *function, int frame_options);
 
 /*
- * A block's results are left in "output", and "temporary" is reset at
+ * A sheet's results are left in "output", and "temporary" is reset at
  * will.  The window's order is a prefix of "ordering".
  */
 extern WindowCall *window_call_create(WindowFunc *function, WindowAgg *window,
@@ -25,8 +25,8 @@ extern WindowCall *window_call_create(WindowFunc *function, WindowAgg *window,
 /* Can its results be large, and new for each row? */
 extern bool window_call_is_bulky(const WindowCall *call);
 
-/* Fill a column.  A group's blocks must come in turn, from the first. */
+/* Fill a column.  A group's sheets must come in turn, from the first. */
 extern void window_call_evaluate(WindowCall *call, const RowGroup *group,
-								 const Block *block, int column);
+								 const Sheet *sheet, int column);
 
 #endif

@@ -33,12 +33,12 @@ typedef struct WindowPlanner
 	List *distribution; /* keys whose groups each lie in one participant */
 } WindowPlanner;
 
-typedef struct Run
+typedef struct WindowRun
 {
 	List *windows;
 	List *conditions;
 	bool last;
-} Run;
+} WindowRun;
 
 static bool
 shares_exchange(WindowClause *first, WindowClause *other)
@@ -51,11 +51,11 @@ shares_exchange(WindowClause *first, WindowClause *other)
 }
 
 /* Remove from a list its first window, and all that can share its exchange. */
-static Run
+static WindowRun
 take_run(const Stage *stage, List **windows)
 {
 	WindowClause *first = linitial(*windows);
-	Run run = {NIL};
+	WindowRun run = {NIL};
 	ListCell *lc;
 
 	foreach(lc, *windows)
@@ -109,7 +109,7 @@ condition_bound(OpExpr *condition, WindowFunc **function)
 
 /* Rows can be dropped early only if no function looks at later ones. */
 static bool
-only_counts_earlier_rows(WindowPlanner *planner, const Run *run)
+only_counts_earlier_rows(WindowPlanner *planner, const WindowRun *run)
 {
 	ListCell *lc;
 	ListCell *function;
@@ -130,7 +130,7 @@ only_counts_earlier_rows(WindowPlanner *planner, const Run *run)
 
 /* Returns the run condition that the limit enforces, if there is one. */
 static Expr *
-find_limit(WindowPlanner *planner, const Run *run, ExchangeSpec *spec)
+find_limit(WindowPlanner *planner, const WindowRun *run, ExchangeSpec *spec)
 {
 	WindowClause *first = linitial(run->windows);
 	ListCell *lc;
@@ -165,7 +165,7 @@ find_limit(WindowPlanner *planner, const Run *run, ExchangeSpec *spec)
  * cannot pass on rows that have failed a run condition, as later runs need.
  */
 static Cost
-operator_cost(WindowPlanner *planner, const Run *run)
+operator_cost(WindowPlanner *planner, const WindowRun *run)
 {
 	Cost cost = 0;
 	ListCell *lc;
@@ -201,7 +201,7 @@ operator_cost(WindowPlanner *planner, const Run *run)
 
 /* Each node adds its functions to its input, unless it has the final target. */
 static Path *
-add_stock_nodes(WindowPlanner *planner, const Run *run, Path *path,
+add_stock_nodes(WindowPlanner *planner, const WindowRun *run, Path *path,
 				PathTarget *final)
 {
 	Stage *stage = planner->stage;
@@ -229,7 +229,7 @@ add_stock_nodes(WindowPlanner *planner, const Run *run, Path *path,
 }
 
 static Path *
-add_sorted_run(WindowPlanner *planner, const Run *run, Path *path,
+add_sorted_run(WindowPlanner *planner, const WindowRun *run, Path *path,
 			   const ExchangeSpec *spec)
 {
 	Stage *stage = planner->stage;
@@ -247,7 +247,7 @@ add_sorted_run(WindowPlanner *planner, const Run *run, Path *path,
 }
 
 static Path *
-add_local_run(WindowPlanner *planner, const Run *run, Path *path,
+add_local_run(WindowPlanner *planner, const WindowRun *run, Path *path,
 			  ExchangeSpec *spec)
 {
 	Stage *stage = planner->stage;
@@ -288,7 +288,7 @@ build_window_path(Stage *stage, Path *path, List *windows)
 
 	for (List *rest = windows; rest != NIL;)
 	{
-		Run run = take_run(stage, &rest);
+		WindowRun run = take_run(stage, &rest);
 		WindowClause *first = linitial(run.windows);
 		ExchangeSpec spec = {first->partitionClause, first->orderClause};
 

@@ -27,7 +27,7 @@
 typedef struct Reference
 {
 	CommonTableExpr *cte;
-	Level *level;
+	QueryLevel *level;
 	RangeTblEntry *rte;
 	List *filters; /* those that need no other relation */
 } Reference;
@@ -79,7 +79,7 @@ needs_fence(const Rewrite *rewrite, Query *body)
 static bool
 is_read_repeatedly(const Reference *reference)
 {
-	Level *level = reference->level;
+	QueryLevel *level = reference->level;
 
 	for (Index up = 0; up < reference->rte->ctelevelsup; up++)
 	{
@@ -96,7 +96,7 @@ make_private_copy(const Reference *reference, List *filters, bool last)
 {
 	Rewrite *rewrite = reference->level->rewrite;
 	RangeTblEntry *rte = reference->rte;
-	Level *level;
+	QueryLevel *level;
 	List *inherited;
 
 	if (!may_copy(rewrite, reference))
@@ -129,7 +129,7 @@ if_self_contained(Node *condition, void *arg)
 
 /* Find the CTE that an entry refers to, and the level that has it. */
 static CommonTableExpr *
-find_cte(Level **level, const RangeTblEntry *rte)
+find_cte(QueryLevel **level, const RangeTblEntry *rte)
 {
 	ListCell *lc;
 
@@ -146,7 +146,7 @@ find_cte(Level **level, const RangeTblEntry *rte)
 
 /* A copy of the body that an entry refers to; NULL if it is left alone. */
 Query *
-body_of_reference(Level *level, const RangeTblEntry *rte)
+body_of_reference(QueryLevel *level, const RangeTblEntry *rte)
 {
 	CommonTableExpr *cte = find_cte(&level, rte);
 
@@ -154,10 +154,10 @@ body_of_reference(Level *level, const RangeTblEntry *rte)
 }
 
 void
-visit_cte_reference(Level *level, RangeTblEntry *rte, List *filters)
+visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 {
 	Reference *reference;
-	Level *owner = level;
+	QueryLevel *owner = level;
 	const char *reason;
 	ListCell *lc;
 
@@ -177,7 +177,7 @@ visit_cte_reference(Level *level, RangeTblEntry *rte, List *filters)
 
 	foreach(lc, filters)
 	{
-		Filter *filter = lfirst(lc);
+		Condition *filter = lfirst(lc);
 
 		reference->filters =
 			add_filter(reference->filters, filter,
@@ -224,11 +224,11 @@ filters_of_references(List *references)
 
 /* The OR of all references' filters, on the input of the CTE's body. */
 static List *
-shared_filters(Level *body, List *references)
+shared_filters(QueryLevel *body, List *references)
 {
 	RangeTblEntry *first = ((Reference *) linitial(references))->rte;
 	List *arms = filters_of_references(references);
-	Filter any = {.derived = true};
+	Condition any = {.derived = true};
 	int conditions = 0;
 	List *inherited;
 	Node *expr;
@@ -261,10 +261,10 @@ shared_filters(Level *body, List *references)
 
 /* Returns false if nothing needs the CTE any more. */
 static bool
-visit_shared_cte(Level *owner, CommonTableExpr *cte)
+visit_shared_cte(QueryLevel *owner, CommonTableExpr *cte)
 {
 	Query *query = castNode(Query, cte->ctequery);
-	Level *body = make_level(owner, query, NULL);
+	QueryLevel *body = make_level(owner, query, NULL);
 	List *references = NIL;
 	List *inherited = NIL;
 	ListCell *lc;
@@ -299,7 +299,7 @@ visit_shared_cte(Level *owner, CommonTableExpr *cte)
 
 /* Visit the CTEs of a level, when the rest of the level has been visited. */
 void
-visit_shared_ctes(Level *level)
+visit_shared_ctes(QueryLevel *level)
 {
 	Query *query = level->query;
 

@@ -7,9 +7,9 @@
 
 #include "planner/pushdown/rewrite.h"
 
-extern Query *body_of_reference(Level *level, const RangeTblEntry *rte);
-extern void visit_cte_reference(Level *level, RangeTblEntry *rte,
+extern Query *body_of_reference(QueryLevel *level, const RangeTblEntry *rte);
+extern void visit_cte_reference(QueryLevel *level, RangeTblEntry *rte,
 								List *filters);
-extern void visit_shared_ctes(Level *level);
+extern void visit_shared_ctes(QueryLevel *level);
 
 #endif

@@ -19,10 +19,10 @@
 #include "compat.h"
 #include "planner/pushdown/filter.h"
 
-static Filter *
-filter_with(const Filter *filter, Node *expr)
+static Condition *
+filter_with(const Condition *filter, Node *expr)
 {
-	Filter *result = palloc(sizeof(Filter));
+	Condition *result = palloc(sizeof(Condition));
 
 	*result = *filter;
 	result->expr = expr;
@@ -31,7 +31,7 @@ filter_with(const Filter *filter, Node *expr)
 
 /* A new list that also has the conjuncts of an expression, as such filters. */
 List *
-add_filter(List *filters, const Filter *filter, Node *expr)
+add_filter(List *filters, const Condition *filter, Node *expr)
 {
 	List *known = filter_exprs(filters);
 	ListCell *lc;
@@ -52,7 +52,7 @@ filter_exprs(List *filters)
 	ListCell *lc;
 
 	foreach(lc, filters)
-		exprs = lappend(exprs, ((Filter *) lfirst(lc))->expr);
+		exprs = lappend(exprs, ((Condition *) lfirst(lc))->expr);
 	return exprs;
 }
 

@@ -10,7 +10,7 @@
 /* Returns what takes the place of a condition, or NULL to give it up. */
 typedef Node *(*ConditionMapper)(Node *condition, void *arg);
 
-extern List *add_filter(List *filters, const Filter *filter, Node *expr);
+extern List *add_filter(List *filters, const Condition *filter, Node *expr);
 extern List *filter_exprs(List *filters);
 
 extern List *conjuncts_of(Node *expr);

@@ -28,20 +28,20 @@
 /* Which conditions of a fact to keep. */
 typedef struct Extraction
 {
-	Level *level;
-	const Filter *fact;
+	QueryLevel *level;
+	const Condition *fact;
 	int rti;
 } Extraction;
 
 static List *
-add_quals(Level *level, List *facts, Node *quals)
+add_quals(QueryLevel *level, List *facts, Node *quals)
 {
 	ListCell *lc;
 
 	foreach(lc, conjuncts_of(on_scanned_columns(level->query, quals)))
 	{
 		Node *condition = lfirst(lc);
-		Filter fact = {.checked = may_push_subquery_test(level, condition)};
+		Condition fact = {.checked = may_push_subquery_test(level, condition)};
 
 		/* The planner takes a single value into a subquery, but no list. */
 		fact.derived = IsA(condition, SubLink);
@@ -80,7 +80,7 @@ effective_type(JoinExpr *join, List *facts)
 
 /* Add the conditions that all rows of a node satisfy, if they matter. */
 static List *
-add_facts_within(Level *level, List *facts, Node *node)
+add_facts_within(QueryLevel *level, List *facts, Node *node)
 {
 	ListCell *lc;
 
@@ -111,7 +111,8 @@ add_facts_within(Level *level, List *facts, Node *node)
  * its place.  So of the facts above, only those on other relations hold there.
  */
 static List *
-facts_on_nullable_side(Level *level, List *facts, JoinExpr *join, Node *side)
+facts_on_nullable_side(QueryLevel *level, List *facts, JoinExpr *join,
+					   Node *side)
 {
 	Relids nullable = relations_of(side);
 	List *result = NIL;
@@ -119,7 +120,7 @@ facts_on_nullable_side(Level *level, List *facts, JoinExpr *join, Node *side)
 
 	foreach(lc, facts)
 	{
-		Filter *fact = lfirst(lc);
+		Condition *fact = lfirst(lc);
 
 		if (!bms_overlap(pull_varnos(NULL, fact->expr), nullable))
 			result = lappend(result, fact);
@@ -129,7 +130,7 @@ facts_on_nullable_side(Level *level, List *facts, JoinExpr *join, Node *side)
 
 /* Note the facts at each relation below a node, given those at the node. */
 static void
-distribute_facts(Level *level, Node *node, List *facts, List **result)
+distribute_facts(QueryLevel *level, Node *node, List *facts, List **result)
 {
 	ListCell *lc;
 
@@ -162,7 +163,7 @@ distribute_facts(Level *level, Node *node, List *facts, List **result)
 
 /* If this is a safe equality of the relation with one other, say with which. */
 OpExpr *
-as_join_equality(Level *level, Node *expr, int rti, int *other)
+as_join_equality(QueryLevel *level, Node *expr, int rti, int *other)
 {
 	OpExpr *op = (OpExpr *) expr;
 	int left;
@@ -185,7 +186,7 @@ static Node *
 condition_on_relation(Node *condition, void *arg)
 {
 	Extraction *extraction = arg;
-	Level *level = extraction->level;
+	QueryLevel *level = extraction->level;
 	int rti = sole_relation(condition);
 
 	if (rti != 0 && rti != extraction->rti)
@@ -205,14 +206,14 @@ condition_on_relation(Node *condition, void *arg)
 
 /* What the facts say about one relation in so many words. */
 static List *
-direct_filters(Level *level, List *facts, int rti)
+direct_filters(QueryLevel *level, List *facts, int rti)
 {
 	List *filters = NIL;
 	ListCell *lc;
 
 	foreach(lc, facts)
 	{
-		Filter fact = *(Filter *) lfirst(lc);
+		Condition fact = *(Condition *) lfirst(lc);
 		Extraction extraction = {level, &fact, rti};
 		Node *expr = weaken(fact.expr, condition_on_relation, &extraction);
 
@@ -243,7 +244,7 @@ add_carried_filters(List *filters, OpExpr *op, int rti, List *candidates)
 
 	foreach(lc, candidates)
 	{
-		Filter carried = *(Filter *) lfirst(lc);
+		Condition carried = *(Condition *) lfirst(lc);
 
 		carried.derived = true;
 		if (equal(vars_of(carried.expr), list_make1(from)) &&
@@ -259,7 +260,7 @@ add_carried_filters(List *filters, OpExpr *op, int rti, List *candidates)
  * that it is joined to.  "seen" keeps the search from going in circles.
  */
 static List *
-transitive_filters(Level *level, List *facts, int rti, Relids *seen)
+transitive_filters(QueryLevel *level, List *facts, int rti, Relids *seen)
 {
 	List *filters = direct_filters(level, facts, rti);
 	List **partners =
@@ -271,8 +272,8 @@ transitive_filters(Level *level, List *facts, int rti, Relids *seen)
 	foreach(lc, facts)
 	{
 		int other;
-		OpExpr *op =
-			as_join_equality(level, ((Filter *) lfirst(lc))->expr, rti, &other);
+		OpExpr *op = as_join_equality(level, ((Condition *) lfirst(lc))->expr,
+									  rti, &other);
 
 		if (op == NULL)
 			continue;
@@ -285,7 +286,7 @@ transitive_filters(Level *level, List *facts, int rti, Relids *seen)
 
 /* All filters on a relation that need no reading of another one. */
 List *
-plain_filters(Level *level, List *facts, int rti)
+plain_filters(QueryLevel *level, List *facts, int rti)
 {
 	Relids seen = NULL;
 
@@ -307,7 +308,7 @@ has_reducible_entry(Query *query)
 
 /* The filters on each relation of a level, by range table index. */
 List **
-filters_on_relations(Level *level, List *inherited)
+filters_on_relations(QueryLevel *level, List *inherited)
 {
 	Query *query = level->query;
 	Node *tree = (Node *) query->jointree;
@@ -325,7 +326,7 @@ filters_on_relations(Level *level, List *inherited)
 
 	foreach(lc, inherited)
 	{
-		Filter *filter = lfirst(lc);
+		Condition *filter = lfirst(lc);
 
 		known =
 			add_filter(known, filter, on_scanned_columns(query, filter->expr));

@@ -7,8 +7,9 @@
 
 #include "planner/pushdown/rewrite.h"
 
-extern List **filters_on_relations(Level *level, List *inherited);
-extern List *plain_filters(Level *level, List *facts, int rti);
-extern OpExpr *as_join_equality(Level *level, Node *expr, int rti, int *other);
+extern List **filters_on_relations(QueryLevel *level, List *inherited);
+extern List *plain_filters(QueryLevel *level, List *facts, int rti);
+extern OpExpr *as_join_equality(QueryLevel *level, Node *expr, int rti,
+								int *other);
 
 #endif

@@ -39,7 +39,7 @@
 /* The search for the sources of one relation's keys. */
 typedef struct Reduction
 {
-	Level *level;
+	QueryLevel *level;
 	List *facts;
 	RangeTblEntry *target;
 } Reduction;
@@ -56,7 +56,7 @@ is_reducible(RangeTblEntry *rte)
 
 /* A subquery for the level that reads one of its relations once more. */
 static Query *
-select_from_relation(Level *level, int rti, List *filters, Node *key)
+select_from_relation(QueryLevel *level, int rti, List *filters, Node *key)
 {
 	RangeTblEntry *rte = copyObject(rt_fetch(rti, level->query->rtable));
 	List *policies = rte->securityQuals;
@@ -80,7 +80,7 @@ select_from_relation(Level *level, int rti, List *filters, Node *key)
  * or CTE than from its windows and groups.  Returns NULL if they do not.
  */
 static Query *
-select_from_input(Level *level, int rti, List *filters, Node *key)
+select_from_input(QueryLevel *level, int rti, List *filters, Node *key)
 {
 	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
 	bool params_known = level->rewrite->params_known;
@@ -201,7 +201,7 @@ static Node *
 semi_join_on(const Reduction *reduction, OpExpr *equality, int source,
 			 List *filters)
 {
-	Level *level = reduction->level;
+	QueryLevel *level = reduction->level;
 	OpExpr *test = copyObject(equality);
 	Query *keys;
 
@@ -229,8 +229,8 @@ semi_join_on(const Reduction *reduction, OpExpr *equality, int source,
 static List *
 add_join_keys(const Reduction *reduction, int rti, List *filters, List *chain)
 {
-	Level *level = reduction->level;
-	Filter derived = {.derived = true};
+	QueryLevel *level = reduction->level;
+	Condition derived = {.derived = true};
 
 	chain = lappend_int(list_copy(chain), rti);
 	for (int source = 1; source <= list_length(level->query->rtable); source++)
@@ -280,7 +280,7 @@ is_single_value(Node *expr)
  * with a subquery's aggregate, and is safe but for that subquery, return it.
  */
 static Query *
-subquery_compared_with(Level *level, Node *condition)
+subquery_compared_with(QueryLevel *level, Node *condition)
 {
 	SubLink *sublink = (SubLink *) condition;
 	Node *test;
@@ -308,7 +308,7 @@ subquery_compared_with(Level *level, Node *condition)
 
 /* May a condition that the statement has on a subquery be pushed down? */
 bool
-may_push_subquery_test(Level *level, Node *condition)
+may_push_subquery_test(QueryLevel *level, Node *condition)
 {
 	Query *source = subquery_compared_with(level, condition);
 
@@ -319,7 +319,7 @@ may_push_subquery_test(Level *level, Node *condition)
 
 /* Add the semi-joins that the facts imply to the filters on a relation. */
 List *
-add_key_filters(Level *level, List *facts, int rti, List *filters)
+add_key_filters(QueryLevel *level, List *facts, int rti, List *filters)
 {
 	Reduction reduction = {level, facts, rt_fetch(rti, level->query->rtable)};
 

@@ -8,7 +8,8 @@
 #include "planner/pushdown/rewrite.h"
 
 extern bool is_reducible(RangeTblEntry *rte);
-extern bool may_push_subquery_test(Level *level, Node *condition);
-extern List *add_key_filters(Level *level, List *facts, int rti, List *filters);
+extern bool may_push_subquery_test(QueryLevel *level, Node *condition);
+extern List *add_key_filters(QueryLevel *level, List *facts, int rti,
+							 List *filters);
 
 #endif

@@ -95,7 +95,7 @@ column_is_key(Expr *expr, Oid eqop, void *arg)
  * WHERE clause.  On those rows, even a key that can fail raises no new error.
  */
 static bool
-is_computed_for_all(Level *level, Node *column)
+is_computed_for_all(QueryLevel *level, Node *column)
 {
 	return level->computed_whole && sole_table(level->query) != NULL &&
 		   !level->query->hasSubLinks && !expression_returns_set(column);
@@ -118,7 +118,7 @@ only_if(Node *guard, Node *condition)
 }
 
 static Node *
-stays_above(Level *level, const char *obstacle)
+stays_above(QueryLevel *level, const char *obstacle)
 {
 	remark(level->rewrite, "a filter on \"%s\" stays above %s", level->name,
 		   obstacle);
@@ -129,7 +129,7 @@ stays_above(Level *level, const char *obstacle)
 static Node *
 condition_on_keys(Node *condition, void *arg)
 {
-	Level *level = arg;
+	QueryLevel *level = arg;
 	Query *query = level->query;
 	Node *guard = NULL;
 	ListCell *lc;
@@ -181,7 +181,7 @@ on_input_row(Query *query, Node *expr, bool params_known)
 static Node *
 condition_on_rows(Node *condition, void *arg)
 {
-	Level *level = arg;
+	QueryLevel *level = arg;
 
 	return on_input_row(level->query, condition, level->rewrite->params_known);
 }
@@ -197,11 +197,12 @@ if_leakproof(Node *condition, void *arg)
 }
 
 /* A filter as it arrives in the level, in the form of the given expression. */
-static Filter
-inherit(Level *level, RangeTblEntry *rte, const Filter *filter, Node *expr)
+static Condition
+inherit(QueryLevel *level, RangeTblEntry *rte, const Condition *filter,
+		Node *expr)
 {
 	Query *query = level->query;
-	Filter result = *filter;
+	Condition result = *filter;
 
 	result.checked = true;
 	if (query->groupingSets != NIL ||
@@ -233,7 +234,7 @@ reads_only_columns(Node *expr)
  * that level's FROM clause.
  */
 List *
-filters_on_input(Level *level, RangeTblEntry *rte, List *filters)
+filters_on_input(QueryLevel *level, RangeTblEntry *rte, List *filters)
 {
 	List *result = NIL;
 	List *on_rows = NIL;
@@ -246,7 +247,7 @@ filters_on_input(Level *level, RangeTblEntry *rte, List *filters)
 
 	foreach(lc, filters)
 	{
-		Filter *filter = lfirst(lc);
+		Condition *filter = lfirst(lc);
 		Node *expr = filter->expr;
 		Node *input;
 
@@ -257,7 +258,7 @@ filters_on_input(Level *level, RangeTblEntry *rte, List *filters)
 
 		if ((input = weaken(expr, condition_on_keys, level)) != NULL)
 		{
-			Filter inherited = inherit(level, rte, filter, input);
+			Condition inherited = inherit(level, rte, filter, input);
 
 			result = add_filter(result, &inherited, input);
 			if (inherited.pending &&
@@ -312,7 +313,7 @@ distribute_to_arms(Node *node, List *filters, List **result)
 
 	foreach(lc, filters)
 	{
-		Filter *filter = lfirst(lc);
+		Condition *filter = lfirst(lc);
 
 		kept = add_filter(kept, filter,
 						  weaken(filter->expr, condition_on_duplicates, setop));
@@ -323,7 +324,7 @@ distribute_to_arms(Node *node, List *filters, List **result)
 
 /* The filters on each arm of a set operation, by range table index. */
 List **
-filters_on_arms(Level *level, List *filters)
+filters_on_arms(QueryLevel *level, List *filters)
 {
 	Query *query = level->query;
 	List **result = palloc0((list_length(query->rtable) + 1) * sizeof(List *));

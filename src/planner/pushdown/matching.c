@@ -40,7 +40,7 @@ is_group_key(Expr *expr, Oid eqop, void *arg)
 
 /* The columns of one relation that the level's groups all keep apart. */
 static List *
-group_keys(Level *level)
+group_keys(QueryLevel *level)
 {
 	Query *query = level->query;
 	List *clauses = query->distinctClause;
@@ -101,7 +101,7 @@ is_null(Expr *expr)
 
 /* "keys IN (the probe's keys)"; but NULL is a group too, and equals nothing. */
 static Node *
-in_matching_groups(Level *level, List *keys, Query *probe)
+in_matching_groups(QueryLevel *level, List *keys, Query *probe)
 {
 	List *tests = NIL;
 	List *arms = NIL;
@@ -131,7 +131,7 @@ in_matching_groups(Level *level, List *keys, Query *probe)
 
 /* As written, a shared CTE on one table tests each row, whatever can fail. */
 static bool
-may_repeat_input(Level *level, Query *input)
+may_repeat_input(QueryLevel *level, Query *input)
 {
 	if (level->computed_whole && sole_table(input) != NULL)
 		return why_not_repeatable(input) == NULL;
@@ -143,10 +143,10 @@ may_repeat_input(Level *level, Query *input)
  * add a filter for the groups that have such a row.
  */
 List *
-add_group_filter(Level *level, List *filters, List *on_rows)
+add_group_filter(QueryLevel *level, List *filters, List *on_rows)
 {
 	Query *query = level->query;
-	Filter filter = {.checked = true, .derived = true, .pending = true};
+	Condition filter = {.checked = true, .derived = true, .pending = true};
 	List *conditions = selective_among(on_rows);
 	List *keys;
 	Query *probe;

@@ -7,6 +7,6 @@
 
 #include "planner/pushdown/rewrite.h"
 
-extern List *add_group_filter(Level *level, List *filters, List *on_rows);
+extern List *add_group_filter(QueryLevel *level, List *filters, List *on_rows);
 
 #endif

@@ -94,7 +94,7 @@ remark(Rewrite *rewrite, const char *format, ...)
 
 /* Say what a scan has gained. */
 static void
-remark_on_scan(Level *level, int rti, Node *expr)
+remark_on_scan(QueryLevel *level, int rti, Node *expr)
 {
 	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
 	const char *name = rte->eref->aliasname;
@@ -128,7 +128,7 @@ is_redundant(Query *query, Node *expr)
  * subquery, the planner would take them further by its own, laxer rules.
  */
 static void
-add_to_scan(Level *level, int rti, List *filters)
+add_to_scan(QueryLevel *level, int rti, List *filters)
 {
 	Query *query = level->query;
 	List *quals = NIL;
@@ -136,7 +136,7 @@ add_to_scan(Level *level, int rti, List *filters)
 
 	foreach(lc, filters)
 	{
-		Filter *filter = lfirst(lc);
+		Condition *filter = lfirst(lc);
 
 		if (!filter->pending || is_redundant(query, filter->expr))
 			continue;
@@ -159,10 +159,10 @@ add_to_scan(Level *level, int rti, List *filters)
 }
 
 /* The level of a subquery or CTE that an entry leads to, or of a sublink. */
-Level *
-make_level(Level *parent, Query *query, RangeTblEntry *rte)
+QueryLevel *
+make_level(QueryLevel *parent, Query *query, RangeTblEntry *rte)
 {
-	Level *level = palloc0(sizeof(Level));
+	QueryLevel *level = palloc0(sizeof(QueryLevel));
 
 	level->rewrite = parent->rewrite;
 	level->query = query;
@@ -184,7 +184,7 @@ make_level(Level *parent, Query *query, RangeTblEntry *rte)
 
 /* Visit the subquery of an entry, given the filters on its input. */
 void
-visit_subquery(Level *level, RangeTblEntry *rte, List *inherited)
+visit_subquery(QueryLevel *level, RangeTblEntry *rte, List *inherited)
 {
 	visit_level(level, inherited);
 	if (entry_is_fenced(rte))
@@ -192,13 +192,13 @@ visit_subquery(Level *level, RangeTblEntry *rte, List *inherited)
 }
 
 static void
-visit_entry(Level *level, int rti, List *filters)
+visit_entry(QueryLevel *level, int rti, List *filters)
 {
 	RangeTblEntry *rte = rt_fetch(rti, level->query->rtable);
 
 	if (rte->rtekind == RTE_SUBQUERY)
 	{
-		Level *below = make_level(level, rte->subquery, rte);
+		QueryLevel *below = make_level(level, rte->subquery, rte);
 
 		visit_subquery(below, rte, filters_on_input(below, rte, filters));
 	}
@@ -209,7 +209,7 @@ visit_entry(Level *level, int rti, List *filters)
 }
 
 static bool
-visit_sublinks(Node *node, Level *level)
+visit_sublinks(Node *node, QueryLevel *level)
 {
 	if (node == NULL)
 		return false;
@@ -220,7 +220,7 @@ visit_sublinks(Node *node, Level *level)
 }
 
 void
-visit_level(Level *level, List *inherited)
+visit_level(QueryLevel *level, List *inherited)
 {
 	Query *query = level->query;
 	List **filters;
@@ -243,7 +243,8 @@ visit_level(Level *level, List *inherited)
 void
 rewrite_statement(Rewrite *rewrite, Query *query)
 {
-	Level top = {.rewrite = rewrite, .query = query, .name = "the statement"};
+	QueryLevel top = {
+		.rewrite = rewrite, .query = query, .name = "the statement"};
 
 	visit_level(&top, NIL);
 }

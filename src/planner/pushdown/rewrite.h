@@ -43,33 +43,35 @@ typedef struct Rewrite
 } Rewrite;
 
 /* A query level on the way down. */
-typedef struct Level
+typedef struct QueryLevel
 {
 	Rewrite *rewrite;
 	Query *query;
-	struct Level *parent;
+	struct QueryLevel *parent;
 	const char *name;	 /* for the trace */
 	int id;				 /* of the range table entry that leads here */
 	bool below_barrier;	 /* is it inside a security-barrier view? */
 	bool computed_whole; /* as written, is it the body of a shared CTE? */
 	bool repeated;		 /* may it run many times for one run of its parent? */
 	List *references;	 /* to this level's CTEs; see ctes.c */
-} Level;
+} QueryLevel;
 
 /* A condition that every row which matters to the result satisfies. */
-typedef struct Filter
+typedef struct Condition
 {
 	Node *expr;
 	bool checked; /* is known to be safe to move */
 	bool derived; /* the planner does not know of it */
 	bool pending; /* worth adding to the scan that it ends up at */
-} Filter;
+} Condition;
 
 extern void rewrite_statement(Rewrite *rewrite, Query *query);
 
-extern Level *make_level(Level *parent, Query *query, RangeTblEntry *rte);
-extern void visit_level(Level *level, List *inherited);
-extern void visit_subquery(Level *level, RangeTblEntry *rte, List *inherited);
+extern QueryLevel *make_level(QueryLevel *parent, Query *query,
+							  RangeTblEntry *rte);
+extern void visit_level(QueryLevel *level, List *inherited);
+extern void visit_subquery(QueryLevel *level, RangeTblEntry *rte,
+						   List *inherited);
 
 extern bool step_is_chosen(Rewrite *rewrite, int id, int step);
 extern bool afford_copy(Rewrite *rewrite, Node *node);

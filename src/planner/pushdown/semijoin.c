@@ -130,7 +130,7 @@ add_conditions(Query *query, List *conditions)
 
 /* Returns NULL if a subquery may be evaluated once more, and in full. */
 const char *
-why_not_reread(Level *level, Query *source)
+why_not_reread(QueryLevel *level, Query *source)
 {
 	if (!level->rewrite->may_reread)
 		return "the statement has a recursive or volatile CTE";
@@ -141,7 +141,7 @@ why_not_reread(Level *level, Query *source)
 
 /* The same, with the reason in the trace. */
 bool
-may_repeat(Level *level, Query *source, const char *target)
+may_repeat(QueryLevel *level, Query *source, const char *target)
 {
 	const char *reason = why_not_reread(level, source);
 

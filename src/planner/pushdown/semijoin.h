@@ -14,8 +14,8 @@ extern void add_conditions(Query *query, List *conditions);
 extern TargetEntry *add_output(Query *subquery, Node *expr);
 extern Node *output_param(const TargetEntry *output);
 extern Node *make_semi_join(List *tests, Query *subquery);
-extern const char *why_not_reread(Level *level, Query *source);
-extern bool may_repeat(Level *level, Query *source, const char *target);
+extern const char *why_not_reread(QueryLevel *level, Query *source);
+extern bool may_repeat(QueryLevel *level, Query *source, const char *target);
 extern List *selective_among(List *conditions);
 
 #endif

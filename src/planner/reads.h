@@ -1,0 +1,16 @@
+/*
+ * reads.h
+ *	  Which relations a rewritten statement reads.
+ */
+#ifndef PARTEXEC_READS_H
+#define PARTEXEC_READS_H
+
+#include "nodes/parsenodes.h"
+
+extern Bitmapset *entries_read(Query *query);
+extern List *relations_read(Query *statement);
+extern bool reads_relation(Query *statement, Oid relid);
+extern bool relations_overlap(Oid a, Oid b);
+extern const char *reads_own_writes(Query *statement);
+
+#endif
