@@ -260,13 +260,15 @@ local_probe(const Job *job, List *shares, Routing *found)
 	LocalShare *probe = share_create(job, typical->package);
 	Cost cost;
 
-	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source};
+	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source,
+							   .whole = job->counts_selection};
 	within_package(probe, plan_share);
 	cost = probe->plan->planTree->total_cost;
 
 	*found = probe->routing;
 	found->cost = Min(found->cost, cost);
 	found->columns = bms_copy(found->columns);
+	found->conditions = copyObject(found->conditions);
 	share_free(probe);
 	return cost;
 }

@@ -68,6 +68,8 @@ extern Oid view_base_relation(Oid view, List **attnums);
 extern bool has_method(const Partitioning *partitioning, Method method);
 extern double source_pages(Oid source);
 extern double source_rows(Oid source);
+extern double column_correlation(Oid source, AttrNumber attnum);
+extern double statistics_correlation(HeapTuple statistics, double otherwise);
 extern double column_variety(Oid source, AttrNumber attnum);
 
 /* registered.c */

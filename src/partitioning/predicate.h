@@ -19,6 +19,7 @@ extern Expr *term_predicate(List *keys, const Term *term,
 							const Operands *operands);
 
 /* restrict.c */
+extern void sql_add_condition(Sql *sql, Expr *condition);
 extern void sql_add_filters(Sql *sql, List *filters);
 extern void sql_add_package(Sql *sql, const Partitioning *partitioning,
 							const Package *package);

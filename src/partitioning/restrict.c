@@ -11,7 +11,7 @@
 
 #include "partitioning/predicate.h"
 
-static void
+void
 sql_add_condition(Sql *sql, Expr *condition)
 {
 	sql->query->jointree->quals =

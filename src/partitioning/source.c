@@ -304,13 +304,47 @@ source_rows(Oid source)
 	return rows;
 }
 
+static HeapTuple
+column_statistics(Oid source, AttrNumber attnum)
+{
+	return SearchSysCache3(
+		STATRELATTINH, ObjectIdGetDatum(source), Int16GetDatum(attnum),
+		BoolGetDatum(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE));
+}
+
+/* Of a column's order with the table's, or 1 if there are no statistics. */
+double
+column_correlation(Oid source, AttrNumber attnum)
+{
+	HeapTuple tuple = column_statistics(source, attnum);
+	double correlation = statistics_correlation(tuple, 1);
+
+	if (tuple != NULL)
+		ReleaseSysCache(tuple);
+	return correlation;
+}
+
+/* From a row of pg_statistic, which may be NULL. */
+double
+statistics_correlation(HeapTuple statistics, double otherwise)
+{
+	AttStatsSlot slot;
+	double correlation;
+
+	if (statistics == NULL ||
+		!get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION,
+						  InvalidOid, ATTSTATSSLOT_NUMBERS))
+		return otherwise;
+	correlation = slot.numbers[0];
+	free_attstatsslot(&slot);
+	return correlation;
+}
+
 /* About how many values a column has, or zero if there are no statistics. */
 double
 column_variety(Oid source, AttrNumber attnum)
 {
-	HeapTuple tuple = SearchSysCache3(
-		STATRELATTINH, ObjectIdGetDatum(source), Int16GetDatum(attnum),
-		BoolGetDatum(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE));
+	HeapTuple tuple = column_statistics(source, attnum);
 	double distinct;
 
 	if (tuple == NULL)

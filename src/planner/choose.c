@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/relation.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -20,8 +23,11 @@
 #define MAX_RANGE_ROWS 100000
 #define MAX_RANGES 100000
 
-/* Hashes: each package scans the table or a spool of it, so few are best. */
-#define MAX_HASH_ROWS 10000000
+/* Below this, a range of keys has rows in most pages. */
+#define MIN_CORRELATION 0.5
+
+/* Where each package scans the table or a spool of it, few are best. */
+#define MAX_SCANNING_ROWS 10000000
 
 typedef struct Chooser
 {
@@ -111,11 +117,54 @@ candidate_problem(const Chooser *chooser, const Partitioning *partitioning)
 	return problem;
 }
 
+static int64
+fewest_packages(const Chooser *chooser, Oid source)
+{
+	return Min(chooser->workers, MAX_RANGES) *
+		   (1 + (int64) (source_rows(source) / MAX_SCANNING_ROWS /
+						 chooser->workers));
+}
+
+/* Short transactions matter where rows are locked. */
+static bool
+only_adds_rows(List *statements)
+{
+	ListCell *lc;
+
+	foreach(lc, statements)
+	{
+		Query *statement = lfirst(lc);
+
+		if ((statement->commandType != CMD_SELECT &&
+			 statement->commandType != CMD_INSERT) ||
+			statement->onConflict != NULL || statement->hasModifyingCTE ||
+			statement->rowMarks != NIL ||
+			contain_volatile_functions((Node *) statement))
+			return false;
+	}
+	return true;
+}
+
+static int64
+range_rows(const Chooser *chooser, Oid source, AttrNumber attnum)
+{
+	double rows = source_rows(source);
+	double size = rows / RANGES_PER_WORKER / chooser->workers;
+
+	/* A little more than a share, as the last range gets what is left. */
+	if (size > MAX_RANGE_ROWS && only_adds_rows(chooser->statements) &&
+		chooser->target_columns == NIL &&
+		fabs(column_correlation(source, attnum)) < MIN_CORRELATION)
+		return (int64) (1.05 * rows /
+						(double) fewest_packages(chooser, source));
+	return (int64) Max(Min(Max(size, MIN_RANGE_ROWS), MAX_RANGE_ROWS),
+					   rows / MAX_RANGES);
+}
+
 /* The partitioning by these columns if it serves, or NULL. */
 static Partitioning *
 try_cut(Chooser *chooser, Oid source, Method method, List *attnums)
 {
-	double rows = source_rows(source);
 	Cut cut = {.method = method, .attnums = attnums, .roughly = true};
 	Partitioning *partitioning;
 	const char *problem;
@@ -133,17 +182,9 @@ try_cut(Chooser *chooser, Oid source, Method method, List *attnums)
 			return NULL;
 	}
 
-	if (method == METHOD_HASH)
-		cut.size = Min(chooser->workers, MAX_RANGES) *
-				   (1 + (int64) (rows / MAX_HASH_ROWS / chooser->workers));
-	else
-	{
-		double size = rows / RANGES_PER_WORKER / chooser->workers;
-
-		cut.size = (int64) Max(Min(Max(size, MIN_RANGE_ROWS), MAX_RANGE_ROWS),
-							   rows / MAX_RANGES);
-	}
-
+	cut.size = method == METHOD_HASH
+				   ? fewest_packages(chooser, source)
+				   : range_rows(chooser, source, linitial_int(attnums));
 	partitioning = partitioning_of_cut(source, &cut);
 	partitioning_open(partitioning);
 	problem = candidate_problem(chooser, partitioning);

@@ -15,12 +15,14 @@
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -28,12 +30,13 @@
 #include "compat.h"
 #include "planner/current.h"
 #include "planner/partition_bounds.h"
+#include "planner/pushdown/errors.h"
 #include "planner/reads.h"
 #include "planner/routing.h"
 
-/* What routing costs in all, in scans of the relation. */
-#define SPOOL_COST_IN_SCANS 6
-#define ADDRESS_SPOOL_COST_IN_SCANS 12
+/* What routing costs beyond its own scan, in scans of the rows that it takes. */
+#define SPOOL_COST_IN_SCANS 5
+#define ADDRESS_SPOOL_COST_IN_SCANS 8
 
 /* What it costs to set one up, in the planner's units. */
 #define SPOOL_SETUP_COST 10000
@@ -108,6 +111,58 @@ needs_real_rows(PlannerInfo *root, RelOptInfo *rel, Bitmapset *columns)
 				0);
 }
 
+static Bitmapset *
+add_key_columns(Bitmapset *columns, Oid relid, List *keys)
+{
+	ListCell *lc;
+
+	foreach(lc, keys)
+		columns = bms_add_member(columns,
+								 get_attnum(relid, ((Key *) lfirst(lc))->name) -
+									 FirstLowInvalidHeapAttributeNumber);
+	return columns;
+}
+
+/* The scan's conditions that are the same for all packages, and cannot fail. */
+static List *
+common_conditions(RelOptInfo *rel, Oid relid)
+{
+	Bitmapset *keys =
+		add_key_columns(NULL, relid, current_package->partitioning->keys);
+	List *conditions = NIL;
+	ListCell *lc;
+
+	foreach(lc, current_package->filters)
+		keys = add_key_columns(keys, relid, ((Filter *) lfirst(lc))->keys);
+
+	foreach(lc, extract_actual_clauses(rel->baserestrictinfo, false))
+	{
+		Node *condition = lfirst(lc);
+		Bitmapset *columns = NULL;
+
+		pull_varattnos(condition, rel->relid, &columns);
+		if (!bms_overlap(columns, keys) && !contain_subplans(condition) &&
+			pull_paramids((Expr *) condition) == NULL &&
+			!contain_mutable_functions(condition) && can_move(condition, false))
+			conditions = lappend(conditions, condition);
+	}
+	return conditions;
+}
+
+static void
+note_conditions(Routing *probe, PlannerInfo *root, RelOptInfo *rel, Oid relid)
+{
+	List *conditions =
+		probe->scans == 1 && relid == probe->relid && !probe->whole
+			? common_conditions(rel, relid)
+			: NIL;
+
+	probe->selectivity =
+		clauselist_selectivity(root, conditions, 0, JOIN_INNER, NULL);
+	probe->conditions = copyObject(conditions);
+	ChangeVarNodes((Node *) probe->conditions, (int) rel->relid, 1, 0);
+}
+
 static void
 note_scan(Routing *probe, RelOptInfo *rel, Bitmapset *columns, bool by_address)
 {
@@ -156,6 +211,21 @@ is_leaf_of(Oid relid, Oid source)
 			   : relid == source && !has_subclass(source);
 }
 
+static bool
+spool_serves(const SpoolLayout *layout, RelOptInfo *rel, RangeTblEntry *rte,
+			 Bitmapset *columns, bool by_address)
+{
+	List *conditions = spool_conditions(layout, rel->relid);
+
+	return layout->by_address == by_address &&
+		   spool_layout_serves(layout, columns) &&
+		   (conditions == NIL ||
+			(rte->relid == layout->relid &&
+			 predicate_implied_by(
+				 conditions,
+				 extract_actual_clauses(rel->baserestrictinfo, false), false)));
+}
+
 static void
 consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
@@ -186,9 +256,12 @@ consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		return;
 
 	if (offered->spool == NULL)
+	{
 		note_scan(offered, rel, columns, by_address);
-	else if (offered->spool->layout->by_address == by_address &&
-			 spool_layout_serves(offered->spool->layout, columns))
+		note_conditions(offered, root, rel, rte->relid);
+	}
+	else if (spool_serves(offered->spool->layout, rel, rte, columns,
+						  by_address))
 		add_spool_path(rel, offered->spool->layout);
 }
 
@@ -210,23 +283,32 @@ has_addresses(Oid relid)
 	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
+static Cost
+spool_cost(const Routing *probe, bool has_conditions)
+{
+	Cost scan =
+		Max(source_pages(probe->relid), 0) * seq_page_cost +
+		source_rows(probe->relid) * (cpu_tuple_cost + cpu_operator_cost);
+	double scans =
+		probe->by_address ? ADDRESS_SPOOL_COST_IN_SCANS : SPOOL_COST_IN_SCANS;
+
+	return SPOOL_SETUP_COST +
+		   scan * (1 + scans * (has_conditions ? probe->selectivity : 1));
+}
+
 /* Decide on a probe's findings, and if a spool pays, say what it must hold. */
 bool
 routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 {
 	Oid source = probe->relid;
-	double rows = source_rows(source);
-	Cost scan = Max(source_pages(source), 0) * seq_page_cost +
-				rows * (cpu_tuple_cost + cpu_operator_cost);
 	List *attnums = probe->by_address ? unique_key_columns(source) : NIL;
+	char *conditions = nodeToString(probe->conditions);
+	bool fit = strlen(conditions) < sizeof(layout->conditions);
 	int member = -1;
 	ListCell *lc;
 
 	if (probe->scans == 0 || (probe->by_address && !has_addresses(source)) ||
-		(probe->cost - BUCKET_READ_COST) * packages <
-			SPOOL_SETUP_COST + scan * (probe->by_address
-										   ? ADDRESS_SPOOL_COST_IN_SCANS
-										   : SPOOL_COST_IN_SCANS))
+		(probe->cost - BUCKET_READ_COST) * packages < spool_cost(probe, fit))
 		return false;
 
 	while (!probe->by_address &&
@@ -237,6 +319,8 @@ routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 	layout->subject = probe->subject;
 	layout->relid = source;
 	layout->by_address = probe->by_address;
+	strlcpy(layout->conditions, fit ? conditions : nodeToString(NIL),
+			sizeof(layout->conditions));
 	layout->ncolumns = 0;
 	foreach(lc, attnums)
 	{

@@ -15,11 +15,16 @@ typedef struct Routing
 	/* The spool that is there to be read, or NULL while probing. */
 	Spool *spool;
 
+	/* The spool must have all rows of a package, as when they are counted. */
+	bool whole;
+
 	/* What a probe finds out about the scans that a spool could replace. */
 	int scans;
 	Cost cost;
 	bool by_address;
 	Bitmapset *columns;
+	List *conditions; /* of the only scan, that a spool can apply for it */
+	Selectivity selectivity;
 } Routing;
 
 extern void add_package_paths(PlannerInfo *root, RelOptInfo *rel,

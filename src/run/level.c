@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "partitioning/limit.h"
 #include "run/runner.h"
 #include "trace.h"
 
@@ -223,9 +224,12 @@ level_route(Runner *runner)
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec routing", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext old = MemoryContextSwitchTo(context);
+	Routing source = {SPOOL_SOURCE, run->partitioning->source};
 
-	if (spool_pays(runner, (Routing){SPOOL_SOURCE, run->partitioning->source},
-				   &runner->level->source))
+	/* With $n, any condition may differ between packages. */
+	source.whole = runner->script->parameters > 0 ||
+				   selection_may_exceed(run->partitioning, run->max_rows);
+	if (spool_pays(runner, source, &runner->level->source))
 		write_spool(runner, &runner->level->source);
 	if (run->target.method == MODE_REPLACE)
 		route_target(runner);

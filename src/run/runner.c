@@ -145,7 +145,8 @@ check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
 			selection_may_exceed(run->partitioning, run->max_rows);
 	if (runner->must_count)
 		check_row_limit(package, "selects",
-						spool && !package->is_others
+						spool && !package->is_others &&
+								spool_conditions(spool->layout, 1) == NIL
 							? spool_rows(spool)
 							: count_selection(run->partitioning, package,
 											  runner->current.filters,

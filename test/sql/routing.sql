@@ -39,6 +39,17 @@ SELECT scans('INSERT INTO out SELECT k, label, id FROM facts WHERE partexec.in_p
 	partexec.subdivide(partexec.by_value('facts', 'label'), partexec.by_rows('facts', 300, 'k')));
 SELECT same_rows('TABLE out', 'SELECT k, label, id FROM facts');
 
+-- Without a limit to check, the spool applies the conditions that cannot fail.
+CALL like_plain($$SELECT k, id FROM facts WHERE label IN ('L0', 'L2') AND id > 99 AND 7 / (id - 1) < 1$$,
+	partexec.by_value('facts', 'k'));
+CALL like_plain($$SELECT k, id FROM parted WHERE label = 'L0' AND big IS NULL$$, partexec.by_value('parted', 'k'));
+TRUNCATE out;
+CALL partexec.run('INSERT INTO out SELECT k, label, id FROM facts WHERE k = $1 AND id > $1 * 100',
+	partexec.by_query('facts', 'k', 'SELECT generate_series(1, 199)'), others => 'skip');
+SELECT same_rows('TABLE out', 'SELECT k, label, id FROM facts WHERE id > k * 100');
+SELECT error_of($$CALL partexec.run('SELECT k FROM facts WHERE id < 9', partexec.by_value('facts', 'k'),
+	max_rows => 149, in_transaction => true)$$);
+
 -- Changes find their rows by address.
 SELECT scans('UPDATE facts SET hits = hits + 1', partexec.by_value('facts', 'k'));
 SELECT scans('UPDATE parted SET hits = hits + 1, id = id + 100000', partexec.by_value('parted', 'k'));

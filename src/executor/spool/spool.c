@@ -8,6 +8,7 @@
 
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
 #include "executor/scatter.h"
@@ -26,6 +27,16 @@ char *
 spool_name(const SpoolLayout *layout)
 {
 	return psprintf("spool%d", layout->subject);
+}
+
+/* On the relation as entry number rti. */
+List *
+spool_conditions(const SpoolLayout *layout, Index rti)
+{
+	List *conditions = stringToNode(layout->conditions);
+
+	ChangeVarNodes((Node *) conditions, 1, (int) rti, 0);
+	return conditions;
 }
 
 TupleDesc

@@ -24,6 +24,9 @@ typedef struct SpoolLayout
 	Oid relid;
 	int writers; /* zero until the spool is written */
 
+	/* A list of conditions that all its rows meet, from nodeToString(). */
+	char conditions[4096];
+
 	/*
 	 * The spool only tells where the rows are.  Its columns are then those of
 	 * the primary key, if there is one, and the address follows them.
@@ -63,6 +66,7 @@ typedef struct Spool
 typedef struct SpoolReader SpoolReader;
 
 extern char *spool_name(const SpoolLayout *layout);
+extern List *spool_conditions(const SpoolLayout *layout, Index rti);
 extern TupleDesc spool_descriptor(const SpoolLayout *layout);
 extern bool spool_layout_serves(const SpoolLayout *layout, Bitmapset *columns);
 extern SpoolReader *spool_begin_read(const Spool *spool);

@@ -321,6 +321,7 @@ spool_write(FileSet *files, SpoolLayout *layout,
 	setting_push("parallel_leader_participation", "on");
 
 	sql_add_filters(sql, filters);
+	sql_add_condition(sql, make_ands_explicit(spool_conditions(layout, 1)));
 	statement = sql_plan(sql);
 	insert_spooler(statement,
 				   pack_private(files, layout, partitioning, packages));

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
-#include "catalog/pg_statistic.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
@@ -16,6 +15,7 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
+#include "partitioning/definition.h"
 #include "planner/local/stage.h"
 
 /* The level's Aggrefs and GroupingFuncs, each once. */
@@ -148,17 +148,10 @@ static double
 physical_correlation(PlannerInfo *root, Node *expr)
 {
 	VariableStatData variable;
-	AttStatsSlot slot;
-	double correlation = 0;
+	double correlation;
 
 	examine_variable(root, expr, 0, &variable);
-	if (HeapTupleIsValid(variable.statsTuple) &&
-		get_attstatsslot(&slot, variable.statsTuple, STATISTIC_KIND_CORRELATION,
-						 InvalidOid, ATTSTATSSLOT_NUMBERS))
-	{
-		correlation = slot.numbers[0];
-		free_attstatsslot(&slot);
-	}
+	correlation = statistics_correlation(variable.statsTuple, 0);
 	ReleaseVariableStats(variable);
 	return correlation;
 }
