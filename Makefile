@@ -29,7 +29,7 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 # These targets install what they need, so they must work without PGXS.
-SCRIPTED = demo test test-versions bench lint dist deb
+SCRIPTED = demo test test-versions test-checked test-install bench lint dist deb
 
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -69,8 +69,14 @@ test:
 test-versions:
 	@test/versions.sh $(TESTS)
 
+test-checked:
+	@test/checked.sh $(TESTS)
+
+test-install:
+	@test/install.sh
+
 bench:
-	@test/bench.sh $(SUITES)
+	@test/bench.sh $(foreach suite,$(SUITES),'$(suite)')
 
 lint:
 	@test/lint.sh

@@ -7,21 +7,19 @@
 . "$(dirname "$0")/sandbox.sh"
 
 top=$PWD
-
-build_here() {
-	make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG" with_llvm=no DESTDIR="$sandbox/install" install
-}
+passed=0
+failed=0
 
 from_clone() {
 	cd "$sandbox/clone"
-	build_here
+	install_into "$sandbox/install"
 }
 
 from_tarball() {
 	make -s -C "$sandbox/clone" dist
 	tar -xf "$sandbox"/clone/partexec-*.tar.gz -C "$sandbox"
 	cd "$sandbox"/partexec-*/
-	build_here
+	install_into "$sandbox/install"
 }
 
 from_package() {
@@ -39,11 +37,10 @@ run_example() {
 need_server
 need git command -v git
 install_missing
-make_empty_sandbox
-copy_server "$sandbox/install"
-use_installation
+make_bare_sandbox
 git clone -q "file://$top" "$sandbox/clone"
-start_cluster
+cd "$sandbox"
+start_cluster "fsync = off"
 
 for way in clone tarball package; do
 	find "$sandbox/install" -name 'partexec*' -delete
@@ -57,6 +54,14 @@ for way in clone tarball package; do
 	) >"$sandbox/log" 2>&1
 	status=$?
 	set -e
-	tally report "$status" "install from $way" "$sandbox/log"
+	if [ $status = 0 ]; then
+		passed=$((passed + 1))
+		echo "ok      install from a $way"
+	else
+		failed=$((failed + 1))
+		echo "FAILED  install from a $way"
+		tail -n 50 "$sandbox/log"
+	fi
 done
-finish_tally
+echo "$passed passed, $failed failed"
+[ $failed = 0 ]

@@ -1,9 +1,8 @@
 # shellcheck shell=bash
 #
-# Shared by the scripts behind "make demo", "make test", "make bench" and
-# "make lint": finds or installs what they need, and sets up a private copy of
-# the PostgreSQL installation with partexec in it.  No existing cluster or
-# installation is touched.
+# Shared by the scripts behind the Makefile's targets: finds or installs what
+# they need, and sets up a private copy of the PostgreSQL installation with
+# partexec in it.  No existing cluster or installation is touched.
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -37,6 +36,10 @@ install_missing() {
 	missing=()
 }
 
+major_version() {
+	"$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/'
+}
+
 # A compiler, and a server with its headers.
 need_server() {
 	local major
@@ -44,7 +47,7 @@ need_server() {
 	need postgresql command -v "$PG_CONFIG"
 	need libpq-dev command -v "$PG_CONFIG"
 	install_missing
-	major=$("$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+	major=$(major_version)
 	need "postgresql-$major" test -x "$("$PG_CONFIG" --bindir)/initdb"
 	need "postgresql-server-dev-$major" \
 		test -f "$("$PG_CONFIG" --includedir-server)/postgres.h"
@@ -82,10 +85,10 @@ relocate_server() {
 	done
 }
 
-# install_copy ROOT: build partexec, and install it into a copy of PG_CONFIG's
-# installation.  The server finds its files relative to its own program, so the
-# programs are real copies; links do for the rest.
-install_copy() {
+# copy_server ROOT: copy PG_CONFIG's installation.  The server finds its files
+# relative to its own program, so the programs are real copies; links do for the
+# rest.
+copy_server() {
 	local dir from
 	for dir in bindir pkglibdir sharedir; do
 		from=$("$PG_CONFIG" --$dir)
@@ -98,23 +101,34 @@ install_copy() {
 	done
 	relocate_server "$1$("$PG_CONFIG" --bindir)" "$1"
 	find "$1" -type l -name 'partexec*' -delete
+}
+
+# install_into ROOT: build the partexec of the current directory for such a copy.
+install_into() {
 	make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG" with_llvm=no DESTDIR="$1" install
+}
+
+# With a server that lacks partexec.  Its programs come first on the PATH.
+make_bare_sandbox() {
+	PG_CONFIG=$(command -v "$PG_CONFIG")
+	sandbox=$(mktemp -d "${TMPDIR:-/tmp}/partexec.XXXXXX")
+	trap remove_sandbox EXIT
+	copy_server "$sandbox/install"
+	PATH=$sandbox/install$("$PG_CONFIG" --bindir):$PATH
+	if [ "$(id -u)" = 0 ]; then chown nobody "$sandbox"; fi
 }
 
 # Afterwards the current directory is a copy of the tests that the server's user
 # can read.  OLD_PG_CONFIG may name a second installation, to upgrade from.
 make_sandbox() {
-	PG_CONFIG=$(command -v "$PG_CONFIG")
-	sandbox=$(mktemp -d "${TMPDIR:-/tmp}/partexec.XXXXXX")
-	trap remove_sandbox EXIT
-
+	make_bare_sandbox
 	if [ -n "${OLD_PG_CONFIG:-}" ]; then
-		PG_CONFIG=$OLD_PG_CONFIG install_copy "$sandbox/old"
+		PG_CONFIG=$OLD_PG_CONFIG copy_server "$sandbox/old"
+		PG_CONFIG=$OLD_PG_CONFIG install_into "$sandbox/old"
 		OLD_INSTALLATION=$sandbox/old$(dirname "$("$OLD_PG_CONFIG" --bindir)")
 		export OLD_INSTALLATION
 	fi
-	install_copy "$sandbox/install"
-	PATH=$sandbox/install$("$PG_CONFIG" --bindir):$PATH
+	install_into "$sandbox/install"
 
 	mkdir "$sandbox/work"
 	cp -R README.md doc expected test "$sandbox/work"

@@ -34,6 +34,16 @@ fetch_server() {
 		-c conda-forge "postgresql=$1"
 }
 
+# pg_upgrade cannot go from a minor release that is more recent than the new
+# server's, so both come from the same place.
+server_to_upgrade() {
+	if [[ $(find_server 18) != "$PWD"/.servers/* ]]; then
+		find_server 15
+	elif [ -d .servers/15 ] || fetch_server 15 >&2; then
+		echo "$PWD/.servers/15/bin/pg_config"
+	fi
+}
+
 failed=()
 for version in ${VERSIONS:-15 16 17 18}; do
 	echo "== PostgreSQL $version"
@@ -42,9 +52,8 @@ for version in ${VERSIONS:-15 16 17 18}; do
 		continue
 	fi
 
-	# The test of pg_upgrade goes from the oldest version to the newest.
 	old=
-	if [ "$version" = 18 ]; then old=$(find_server 15); fi
+	if [ "$version" = 18 ]; then old=$(server_to_upgrade); fi
 	OLD_PG_CONFIG=$old PG_CONFIG=$(find_server "$version") test/test.sh "$@" ||
 		failed+=("$version")
 done

@@ -12,7 +12,7 @@ need dpkg-dev command -v dpkg-shlibdeps
 install_missing
 
 version=$1
-major=$("$PG_CONFIG" --version | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+major=$(major_version)
 package=postgresql-$major-partexec
 architecture=$(dpkg --print-architecture)
 build=$(mktemp -d)

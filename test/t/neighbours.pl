@@ -89,7 +89,7 @@ for my $libraries ('partexec, pg_stat_statements, auto_explain',
 
 	is( $node->safe_psql(
 			'postgres', q{SELECT calls, rows FROM pg_stat_statements
-			WHERE query LIKE 'UPDATE items%' OR query LIKE 'WITH sums%' ORDER BY calls}),
+			WHERE calls > 0 AND query ~ '^(UPDATE items|WITH sums)' ORDER BY calls}),
 		"1|1\n100|20000",
 		"$libraries: statements are counted");
 	$node->stop;
