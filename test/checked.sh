@@ -20,7 +20,8 @@ export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 # Into the current directory.  The machine's own lists of packages stay as they are.
 fetch_source() {
 	local apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list"
-		-o Dir::Etc::SourceParts=- -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/cache")
+		-o Dir::Etc::SourceParts=- -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/cache"
+		-o APT::Sandbox::User="$(id -un)")
 
 	# shellcheck disable=SC2016 # these variables are apt's
 	apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "run/log.h"
@@ -87,12 +88,16 @@ log_find(int64 run_id, int partition_id, LogEntry *entry)
 	return found;
 }
 
-/* "is_first" promises that the package has no row yet, which saves a lookup. */
+/*
+ * "is_first" promises that the package has no row yet, which saves a lookup.
+ * Only one process writes a package's row at a time, so the lookup can do
+ * without MVCC, under which serializable packages would conflict over the index.
+ */
 void
 log_write(int64 run_id, const LogEntry *entry, bool is_first)
 {
 	CatalogScan *scan =
-		is_first ? NULL : scan_log(run_id, entry->partition_id, NULL);
+		is_first ? NULL : scan_log(run_id, entry->partition_id, SnapshotSelf);
 
 	if (scan != NULL && catalog_next(scan))
 	{

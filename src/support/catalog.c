@@ -148,8 +148,9 @@ catalog_scan(const char *table, const char *index, int nkeys, const Datum *keys,
 	Relation indexrel;
 
 	scan->table = table_open(catalog_relation(table), AccessShareLock);
-	scan->snapshot =
-		RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
+	scan->snapshot = snapshot ? snapshot : GetLatestSnapshot();
+	if (IsMVCCSnapshot(scan->snapshot))
+		scan->snapshot = RegisterSnapshot(scan->snapshot);
 
 	indexrel = index_open(catalog_relation(index), AccessShareLock);
 	for (int i = 0; i < nkeys; i++)
@@ -242,7 +243,8 @@ void
 catalog_end(CatalogScan *scan)
 {
 	systable_endscan(scan->scan);
-	UnregisterSnapshot(scan->snapshot);
+	if (IsMVCCSnapshot(scan->snapshot))
+		UnregisterSnapshot(scan->snapshot);
 	table_close(scan->table, AccessShareLock);
 	pfree(scan);
 }

@@ -27,7 +27,7 @@ BEGIN
 		'by_value($1, ''list'')', 'by_value($1, ''mood'', ''flag'')',
 		'by_hash($1, ''Odd Key'', 3)', 'by_hash($1, ''uuid'', 2)', 'by_hash($1, ''uuid'', 3)',
 		'by_rows($1, 30, ''Odd Key'')', 'by_rows($1, 30, ARRAY[''mood'', ''small''])',
-		'subdivide(partexec.by_hash($1, ''mood'', 2), partexec.by_rows($1, 30, ''real''))',
+		'subdivide(partexec.by_hash($1, ''uuid'', 2), partexec.by_rows($1, 30, ''real''))',
 		'subdivide(partexec.by_range($1, ''small'', 30000), partexec.by_range($1, ''real'', 5))']
 	LOOP
 		EXECUTE 'SELECT partexec.' || method INTO definition USING t;

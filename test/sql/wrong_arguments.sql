@@ -35,7 +35,7 @@ CREATE FUNCTION random_call(routine pg_proc) RETURNS text LANGUAGE sql AS $$
 						 CASE WHEN (SELECT typtype FROM pg_type WHERE oid = t) = 'p' THEN 'text' ELSE t::regtype::text END) END, ', ' ORDER BY n))
 	FROM unnest(routine.proargtypes::oid[]) WITH ORDINALITY AS a (t, n)
 	WHERE n <= routine.pronargs - routine.pronargdefaults OR routine.proargnames[n] = 'in_transaction'
-		OR random() < 1.5 / routine.pronargdefaults $$;
+		OR random() * routine.pronargdefaults < 1.5 $$;
 
 CREATE FUNCTION internal_errors() RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
