@@ -17,6 +17,7 @@
 #include "hooks.h"
 #include "planner/current.h"
 #include "planner/local/local.h"
+#include "planner/partition_bounds.h"
 #include "planner/pushdown/pushdown.h"
 #include "planner/pushdown/trial.h"
 #include "planner/selection.h"
@@ -73,7 +74,12 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (rte->rtekind == RTE_FUNCTION)
 		add_block_path(rel, rte);
 	if (current_package != NULL)
-		add_package_paths(root, rel, rte);
+	{
+		prune_hash_partition(rel, rte);
+		consider_routing(root, rel, rte);
+		if (current_package->in_block)
+			skip_own_bounds(rel, rte);
+	}
 }
 
 static void

@@ -24,12 +24,8 @@
 #include "compat.h"
 #include "partitioning/divide.h"
 #include "partitioning/limit.h"
-#include "run/run.h"
 #include "support/arguments.h"
 #include "trace.h"
-
-/* With fewer packages, a spool cannot pay. */
-#define MIN_SPOOLED_SHARES 4
 
 enum Argument
 {
@@ -170,14 +166,13 @@ is_little_work(const Block *block)
 	const Job *job = &block->job;
 	int shares = list_length(block->local_shares);
 	double pages;
-	Routing unused;
 
 	if (shares < 2 || job->opaque ||
 		contain_volatile_functions((Node *) job->statement))
 		return false;
 	pages = source_pages(job->partitioning->source);
 	return pages >= 0 && pages < min_parallel_table_scan_size &&
-		   local_probe(job, block->local_shares, &unused) * shares <
+		   local_probe(job, block->local_shares).plan_cost * shares <
 			   parallel_setup_cost;
 }
 
@@ -216,12 +211,13 @@ consider_spool(Block *block)
 	int shares = list_length(block->local_shares);
 	Routing found;
 
-	if (shares < MIN_SPOOLED_SHARES || block->remote_shares != NIL ||
+	if (block->remote_shares != NIL ||
+		!routing_may_pay(partitioning->source, shares) ||
 		(partitioning->ncuts == 1 &&
 		 has_method(partitioning, METHOD_PARTITION)))
 		return;
 
-	(void) local_probe(&block->job, block->local_shares, &found);
+	found = local_probe(&block->job, block->local_shares);
 	block->spools =
 		!found.by_address && routing_pays(&found, shares, &block->layout);
 	if (block->spools)

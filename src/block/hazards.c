@@ -10,12 +10,12 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
-#include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
 #include "block/statement.h"
 #include "planner/reads.h"
+#include "support/catalog.h"
 
 static bool
 note_function(Oid function, void *arg)
@@ -47,17 +47,7 @@ note_hazards(Node *node, Hazards *hazards)
 	(void) check_functions_in_node(node, note_function, hazards);
 
 	if (IsA(node, CoerceToDomain))
-	{
-		DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
-		ListCell *lc;
-
-		InitDomainConstraintRef(exprType(node), domain, CurrentMemoryContext,
-								false);
-		foreach(lc, domain->constraints)
-			note_hazards(
-				(Node *) ((DomainConstraintState *) lfirst(lc))->check_expr,
-				hazards);
-	}
+		note_hazards((Node *) domain_checks(exprType(node)), hazards);
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, note_hazards, hazards);
 

@@ -127,9 +127,8 @@ check_selection(LocalShare *share)
 	MemoryContext old = MemoryContextSwitchTo(share->context);
 
 	check_row_limit(package, "selects",
-					job->spool ? spool_rows(&share->spool)
-							   : count_selection(job->partitioning, package,
-												 NIL, job->max_rows),
+					rows_selected(share->routing.spool, job->partitioning,
+								  package, NIL, job->max_rows),
 					job->max_rows);
 	MemoryContextSwitchTo(old);
 }
@@ -249,26 +248,22 @@ local_end(LocalShare *share)
 	share_free(share);
 }
 
-/*
- * Plan the share in the middle, which is of a typical size.  Returns its cost,
- * and tells what a spool of the source could do for it.
- */
-Cost
-local_probe(const Job *job, List *shares, Routing *found)
+/* Plan the share in the middle, which is of a typical size. */
+Routing
+local_probe(const Job *job, List *shares)
 {
 	Share *typical = list_nth(shares, list_length(shares) / 2);
 	LocalShare *probe = share_create(job, typical->package);
-	Cost cost;
+	Routing found;
 
 	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source,
 							   .whole = job->counts_selection};
 	within_package(probe, plan_share);
-	cost = probe->plan->planTree->total_cost;
 
-	*found = probe->routing;
-	found->cost = Min(found->cost, cost);
-	found->columns = bms_copy(found->columns);
-	found->conditions = copyObject(found->conditions);
+	found = probe->routing;
+	found.plan_cost = probe->plan->planTree->total_cost;
+	found.columns = bms_copy(found.columns);
+	found.conditions = copyObject(found.conditions);
 	share_free(probe);
-	return cost;
+	return found;
 }

@@ -19,6 +19,7 @@
 #include "block/scan.h"
 #include "block/statement.h"
 #include "compat.h"
+#include "support/catalog.h"
 
 static FuncExpr *
 call_of(RangeTblEntry *rte)

@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "planner/in_package.h"
 #include "planner/independence.h"
+#include "support/catalog.h"
 
 typedef struct Pruner
 {

@@ -61,7 +61,7 @@ extern bool local_can_stream(const LocalShare *share);
 extern TupleTableSlot *local_next(LocalShare *share);
 extern void local_send_all(LocalShare *share, DestReceiver *receiver);
 extern void local_end(LocalShare *share);
-extern Cost local_probe(const Job *job, List *shares, Routing *found);
+extern Routing local_probe(const Job *job, List *shares);
 
 /* team.c: shares that parallel workers compute */
 typedef struct Team Team;

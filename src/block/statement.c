@@ -24,18 +24,7 @@
 #include "compat.h"
 #include "planner/in_package.h"
 #include "planner/selection.h"
-
-/*
- * Unlike catalog_function(), this works where the extension is not installed.
- */
-bool
-is_partexec_function(Oid function, const char *name)
-{
-	return function >= FirstNormalObjectId &&
-		   strcmp(get_func_name(function), name) == 0 &&
-		   strcmp(get_namespace_name(get_func_namespace(function)),
-				  "partexec") == 0;
-}
+#include "support/catalog.h"
 
 void
 refuse_nested_block(void)

@@ -20,7 +20,6 @@ typedef struct Hazards
 } Hazards;
 
 /* statement.c */
-extern bool is_partexec_function(Oid function, const char *name);
 extern Query *statement_of_block(const char *text, TupleDesc columns);
 extern Query *select_from_entry(RangeTblEntry *rte, List *targets);
 extern Query *select_from_query(Query *query, TupleDesc columns);

@@ -305,3 +305,11 @@ partexec_describe(PG_FUNCTION_ARGS)
 	get_call_result_type(fcinfo, NULL, &descriptor);
 	return HeapTupleGetDatum(row_to_tuple(&row, BlessTupleDesc(descriptor)));
 }
+
+/* Does either cut have it? */
+bool
+has_method(const Partitioning *partitioning, Method method)
+{
+	return partitioning->cuts[0].method == method ||
+		   partitioning->cuts[partitioning->ncuts - 1].method == method;
+}

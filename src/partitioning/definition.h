@@ -59,13 +59,15 @@ typedef struct Partitioning
 extern Partitioning *partitioning_from_datum(Datum datum);
 extern Datum partitioning_to_datum(const Partitioning *partitioning);
 extern Partitioning *partitioning_of_cut(Oid source, const Cut *cut);
+extern bool has_method(const Partitioning *partitioning, Method method);
 
 /* source.c */
 extern void source_lock(Oid source);
 extern void partitioning_open(Partitioning *partitioning);
 extern List *leaf_partitions(Oid source);
 extern Oid view_base_relation(Oid view, List **attnums);
-extern bool has_method(const Partitioning *partitioning, Method method);
+
+/* statistics.c */
 extern double source_pages(Oid source);
 extern double source_rows(Oid source);
 extern double column_correlation(Oid source, AttrNumber attnum);

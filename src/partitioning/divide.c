@@ -24,6 +24,8 @@
 /* by_rows looks at about this many rows of each package. */
 #define SAMPLE_PER_PACKAGE 2000
 
+const char *const others_names[] = {"error", "include", "skip", NULL};
+
 typedef struct Pass
 {
 	const Partitioning *partitioning;
@@ -204,13 +206,21 @@ order_clause(const Pass *pass)
 		routing_columns(&pass->partitioning->cuts[pass_cuts(pass) - 1], 1));
 }
 
+static void
+scale_rows(Pass *pass, int64 factor)
+{
+	ListCell *lc;
+
+	foreach(lc, pass->main->pieces)
+		((Piece *) lfirst(lc))->package.rows *= factor;
+}
+
 /* by_rows with large packages.  Returns false if a sample does not serve. */
 static bool
 scan_sample(Pass *pass)
 {
 	Pattern *pattern = pass->main->pattern;
 	int64 stride = pattern->size / SAMPLE_PER_PACKAGE;
-	ListCell *lc;
 
 	if (stride < 20 || source_pages(pass->relid) < 0 ||
 		source_rows(pass->relid) < pattern->size)
@@ -224,11 +234,10 @@ scan_sample(Pass *pass)
 				  order_clause(pass)),
 		 NULL);
 	pattern->size = pattern->cut->size;
+
+	scale_rows(pass, pass->main->filling ? stride : 0);
 	if (pass->main->filling == NULL)
 		return false;
-
-	foreach(lc, pass->main->pieces)
-		((Piece *) lfirst(lc))->package.rows *= stride;
 	scan_for_null(pass);
 	return true;
 }
@@ -237,11 +246,8 @@ scan_sample(Pass *pass)
 static void
 count_sampled_pieces(Pass *pass)
 {
-	ListCell *lc;
-
 	cutter_end_order(pass->main);
-	foreach(lc, pass->main->pieces)
-		((Piece *) lfirst(lc))->package.rows = 0;
+	scale_rows(pass, 0);
 	scan_all(pass);
 }
 

@@ -7,6 +7,16 @@
 
 #include "partitioning/predicate.h"
 
+/* What becomes of rows that no package holds. */
+typedef enum Others
+{
+	OTHERS_ERROR,
+	OTHERS_INCLUDE,
+	OTHERS_SKIP
+} Others;
+
+extern const char *const others_names[];
+
 typedef struct Division
 {
 	List *packages; /* in key order */

@@ -186,3 +186,15 @@ package_of_others(const Partitioning *partitioning, List *packages)
 	}
 	return others;
 }
+
+static int
+compare_ids(const ListCell *a, const ListCell *b)
+{
+	return ((Package *) lfirst(a))->id - ((Package *) lfirst(b))->id;
+}
+
+void
+packages_sort_by_id(List *packages)
+{
+	list_sort(packages, compare_ids);
+}

@@ -74,6 +74,7 @@ extern void package_values(const Partitioning *partitioning,
 						   const Package *package, PackageValues *values);
 extern Package *package_of_others(const Partitioning *partitioning,
 								  List *packages);
+extern void packages_sort_by_id(List *packages);
 extern char *package_id(const char *partitioning, const char *package);
 
 /* describe.c; these need portable_settings_push() */

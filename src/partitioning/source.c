@@ -1,26 +1,21 @@
 /*
  * source.c
- *	  Binding a partitioning to its source, and what the catalogs say about one.
+ *	  Binding a partitioning to its source.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_statistic.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/plancat.h"
 #include "parser/parsetree.h"
 #include "partitioning/partdesc.h"
 #include "rewrite/rewriteHandler.h"
-#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "partitioning/definition.h"
 
@@ -247,117 +242,4 @@ partitioning_open(Partitioning *partitioning)
 				partitioning->keys = lappend(partitioning->keys, lfirst(lc));
 		}
 	}
-}
-
-/*
- * Returns false if some of the rows are not stored here: a view, foreign data.
- */
-static bool
-measure(Oid source, double *pages, double *rows)
-{
-	bool stored = true;
-	ListCell *lc;
-
-	*pages = *rows = 0;
-	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
-	{
-		Relation rel = try_relation_open(lfirst_oid(lc), AccessShareLock);
-		BlockNumber estimated_pages;
-		double estimated_rows;
-		double visible;
-
-		if (rel == NULL)
-			continue;
-		if (RELKIND_HAS_STORAGE(rel->rd_rel->relkind))
-			*pages += RelationGetNumberOfBlocks(rel);
-		else if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-			stored = false;
-		if (rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
-		{
-			estimate_rel_size(rel, NULL, &estimated_pages, &estimated_rows,
-							  &visible);
-			*rows += Max(estimated_rows, 0);
-		}
-		relation_close(rel, NoLock);
-	}
-	return stored;
-}
-
-/* The exact size with all partitions, or -1 if it is not all stored here. */
-double
-source_pages(Oid source)
-{
-	double pages;
-	double rows;
-
-	return measure(source, &pages, &rows) ? pages : -1;
-}
-
-/* The planner's estimate for a table with all partitions; zero for a view. */
-double
-source_rows(Oid source)
-{
-	double pages;
-	double rows;
-
-	measure(source, &pages, &rows);
-	return rows;
-}
-
-static HeapTuple
-column_statistics(Oid source, AttrNumber attnum)
-{
-	return SearchSysCache3(
-		STATRELATTINH, ObjectIdGetDatum(source), Int16GetDatum(attnum),
-		BoolGetDatum(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE));
-}
-
-/* Of a column's order with the table's, or 1 if there are no statistics. */
-double
-column_correlation(Oid source, AttrNumber attnum)
-{
-	HeapTuple tuple = column_statistics(source, attnum);
-	double correlation = statistics_correlation(tuple, 1);
-
-	if (tuple != NULL)
-		ReleaseSysCache(tuple);
-	return correlation;
-}
-
-/* From a row of pg_statistic, which may be NULL. */
-double
-statistics_correlation(HeapTuple statistics, double otherwise)
-{
-	AttStatsSlot slot;
-	double correlation;
-
-	if (statistics == NULL ||
-		!get_attstatsslot(&slot, statistics, STATISTIC_KIND_CORRELATION,
-						  InvalidOid, ATTSTATSSLOT_NUMBERS))
-		return otherwise;
-	correlation = slot.numbers[0];
-	free_attstatsslot(&slot);
-	return correlation;
-}
-
-/* About how many values a column has, or zero if there are no statistics. */
-double
-column_variety(Oid source, AttrNumber attnum)
-{
-	HeapTuple tuple = column_statistics(source, attnum);
-	double distinct;
-
-	if (tuple == NULL)
-		return 0;
-	distinct = ((Form_pg_statistic) GETSTRUCT(tuple))->stadistinct;
-	ReleaseSysCache(tuple);
-	return distinct >= 0 ? distinct : -distinct * source_rows(source);
-}
-
-/* Does either cut have it? */
-bool
-has_method(const Partitioning *partitioning, Method method)
-{
-	return partitioning->cuts[0].method == method ||
-		   partitioning->cuts[partitioning->ncuts - 1].method == method;
 }

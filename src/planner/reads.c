@@ -1,6 +1,6 @@
 /*
  * reads.c
- *	  Which relations a rewritten statement reads.
+ *	  Which relations a rewritten statement reads, and what else it reaches.
  */
 #include "postgres.h"
 
@@ -10,6 +10,7 @@
 #include "optimizer/prep.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "planner/reads.h"
@@ -72,7 +73,7 @@ relations_overlap(Oid a, Oid b)
 	return a == b || inherits_from(a, b) || inherits_from(b, a);
 }
 
-static int
+int
 overlapping_reads(Query *statement, Oid relid)
 {
 	int count = 0;
@@ -114,4 +115,19 @@ reads_own_writes(Query *statement)
 							get_rel_name(written));
 	}
 	return NULL;
+}
+
+/* The expressions that a cast to the domain evaluates. */
+List *
+domain_checks(Oid domain)
+{
+	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
+	List *checks = NIL;
+	ListCell *lc;
+
+	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
+	foreach(lc, reference->constraints)
+		checks =
+			lappend(checks, ((DomainConstraintState *) lfirst(lc))->check_expr);
+	return checks;
 }

@@ -1,6 +1,6 @@
 /*
  * reads.h
- *	  Which relations a rewritten statement reads.
+ *	  Which relations a rewritten statement reads, and what else it reaches.
  */
 #ifndef PARTEXEC_READS_H
 #define PARTEXEC_READS_H
@@ -9,8 +9,11 @@
 
 extern Bitmapset *entries_read(Query *query);
 extern List *relations_read(Query *statement);
+extern int overlapping_reads(Query *statement, Oid relid);
 extern bool reads_relation(Query *statement, Oid relid);
 extern bool relations_overlap(Oid a, Oid b);
 extern const char *reads_own_writes(Query *statement);
+
+extern List *domain_checks(Oid domain);
 
 #endif

@@ -29,10 +29,13 @@
 
 #include "compat.h"
 #include "planner/current.h"
-#include "planner/partition_bounds.h"
 #include "planner/pushdown/errors.h"
 #include "planner/reads.h"
 #include "planner/routing.h"
+
+/* With fewer packages or pages, a spool cannot pay. */
+#define MIN_PACKAGES 4
+#define MIN_PAGES 16
 
 /* What routing costs beyond its own scan, in scans of the rows that it takes. */
 #define SPOOL_COST_IN_SCANS 5
@@ -226,16 +229,17 @@ spool_serves(const SpoolLayout *layout, RelOptInfo *rel, RangeTblEntry *rte,
 				 extract_actual_clauses(rel->baserestrictinfo, false), false)));
 }
 
-static void
+/* For each relation that is planned inside a package. */
+void
 consider_routing(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
-	Oid source = offered->relid;
+	Oid source = offered ? offered->relid : InvalidOid;
 	Bitmapset *columns;
 	bool by_address;
 
-	if (rte->rtekind != RTE_RELATION || rte->tablesample != NULL ||
-		rel->lateral_relids != NULL || IS_DUMMY_REL(rel) ||
-		!relations_overlap(rte->relid, source))
+	if (offered == NULL || rte->rtekind != RTE_RELATION ||
+		rte->tablesample != NULL || rel->lateral_relids != NULL ||
+		IS_DUMMY_REL(rel) || !relations_overlap(rte->relid, source))
 		return;
 
 	/* The spool holds the rows that a plain SELECT of the run's owner sees. */
@@ -283,6 +287,14 @@ has_addresses(Oid relid)
 	return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
 }
 
+/* Is a probe worth its time? */
+bool
+routing_may_pay(Oid relid, int packages)
+{
+	return packages >= MIN_PACKAGES &&
+		   (source_pages(relid) < 0 || source_pages(relid) >= MIN_PAGES);
+}
+
 static Cost
 spool_cost(const Routing *probe, bool has_conditions)
 {
@@ -307,8 +319,10 @@ routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 	int member = -1;
 	ListCell *lc;
 
+	/* A join may get at the rows in a cheaper way than any scan. */
 	if (probe->scans == 0 || (probe->by_address && !has_addresses(source)) ||
-		(probe->cost - BUCKET_READ_COST) * packages < spool_cost(probe, fit))
+		(Min(probe->cost, probe->plan_cost) - BUCKET_READ_COST) * packages <
+			spool_cost(probe, fit))
 		return false;
 
 	while (!probe->by_address &&
@@ -330,15 +344,4 @@ routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 		layout->types[layout->ncolumns++] = get_atttype(source, lfirst_int(lc));
 	}
 	return true;
-}
-
-/* For each relation that is planned inside a package. */
-void
-add_package_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
-{
-	prune_hash_partition(rel, rte);
-	if (offered != NULL)
-		consider_routing(root, rel, rte);
-	if (current_package->in_block)
-		skip_own_bounds(rel, rte);
 }

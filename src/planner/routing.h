@@ -21,16 +21,18 @@ typedef struct Routing
 	/* What a probe finds out about the scans that a spool could replace. */
 	int scans;
 	Cost cost;
+	Cost plan_cost; /* of the whole statement; left to the caller */
 	bool by_address;
 	Bitmapset *columns;
 	List *conditions; /* of the only scan, that a spool can apply for it */
 	Selectivity selectivity;
 } Routing;
 
-extern void add_package_paths(PlannerInfo *root, RelOptInfo *rel,
-							  RangeTblEntry *rte);
+extern void consider_routing(PlannerInfo *root, RelOptInfo *rel,
+							 RangeTblEntry *rte);
 extern Routing routing_through(Spool *spool);
 extern Routing *routing_offer(Routing *routing);
+extern bool routing_may_pay(Oid relid, int packages);
 extern bool routing_pays(const Routing *probe, int packages,
 						 SpoolLayout *layout);
 

@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -28,11 +29,33 @@
 static planner_hook_type next_planner;
 static Selection *expected = NULL;
 
-/* Announce the statement that is about to run.  */
+/* Announce the statement that is about to run, and its spool, if it has one. */
 void
-selection_expect(Selection *selection)
+selection_expect(Selection *selection, Spool *spool)
 {
 	expected = selection;
+	spool_to_scan = spool;
+	if (selection != NULL)
+		selection->routing = spool ? routing_through(spool) : (Routing){0};
+}
+
+/* Plan a statement's rewritten queries, to learn what a spool could do for it. */
+void
+selection_probe(Selection *selection, List *queries, ParamListInfo parameters,
+				Routing *probe)
+{
+	Cost cost = 0;
+	ListCell *lc;
+
+	expected = selection;
+	selection->routing = *probe;
+	foreach(lc, copyObject(queries))
+		cost += pg_plan_query(lfirst(lc), selection->text, 0, parameters)
+					->planTree->total_cost;
+	expected = NULL;
+
+	*probe = selection->routing;
+	probe->plan_cost = cost;
 }
 
 /*
@@ -294,7 +317,9 @@ selection_planner(Query *parse, const char *text, int options,
 		select_package(parse, selection);
 	expanded = expand_in_package(parse) != NIL;
 
-	outer = routing_offer(selection ? selection->routing : NULL);
+	outer = routing_offer(selection && OidIsValid(selection->routing.relid)
+							  ? &selection->routing
+							  : NULL);
 	PG_TRY();
 	{
 		plan = next_planner(parse, text, options, parameters);

@@ -26,7 +26,7 @@ typedef struct Selection
 	bool has_parameters; /* it uses $n */
 	Oid target;			 /* it is the INSERT into the run's target */
 	bool fills_slice;	 /* and may only write the package's slice of it */
-	Routing *routing;	 /* or NULL */
+	Routing routing;	 /* all zeros if it has none */
 
 	/* Set when it is planned. */
 	Tie tie;
@@ -34,7 +34,9 @@ typedef struct Selection
 } Selection;
 
 extern planner_hook_type with_selection(planner_hook_type planner);
-extern void selection_expect(Selection *selection);
+extern void selection_expect(Selection *selection, Spool *spool);
+extern void selection_probe(Selection *selection, List *queries,
+							ParamListInfo parameters, Routing *probe);
 extern void select_package(Query *statement, Selection *selection);
 extern void select_on_source(const SourceUse *use, bool filters_only);
 extern const char *selection_problem(Query *statement, const SourceUse *use,

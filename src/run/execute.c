@@ -157,15 +157,19 @@ execute_plan(Pass *pass, const Statement *statement, PlannedStmt *plan)
 
 /*
  * The first statement keeps the command id of the level's snapshot, so it does
- * not see other packages even if they have run in the same transaction.
+ * not see other packages even if they have run in the same transaction.  Without
+ * a target, the level has a snapshot only for that statement's spool.
  */
 static void
 push_snapshot(const Pass *pass, const Statement *statement)
 {
-	Snapshot level = pass->execution->snapshot;
+	bool is_first = statement == linitial(pass->script->statements);
+	Snapshot level = is_first || pass->script->run->target.name
+						 ? pass->execution->snapshot
+						 : NULL;
 
 	PushCopiedSnapshot(level ? level : GetTransactionSnapshot());
-	if (level == NULL || statement != linitial(pass->script->statements))
+	if (level == NULL || !is_first)
 		UpdateActiveSnapshotCommandId();
 }
 
@@ -205,8 +209,6 @@ static void
 execute_statement(Pass *pass, Statement *statement)
 {
 	const Run *run = pass->script->run;
-	Spool *spool = pass->execution->spool;
-	Routing routing = spool ? routing_through(spool) : (Routing){0};
 	CachedPlan *plans;
 	ListCell *lc;
 
@@ -219,12 +221,10 @@ execute_statement(Pass *pass, Statement *statement)
 		(pass->execution->recording == NULL || pass->replays))
 		slice_clear(&run->target, pass->execution->slice);
 
-	statement->selection.routing =
-		routing.spool && statement == linitial(pass->script->statements)
-			? &routing
-			: NULL;
-	spool_to_scan = routing.spool;
-	selection_expect(&statement->selection);
+	selection_expect(&statement->selection,
+					 statement == linitial(pass->script->statements)
+						 ? pass->execution->spool
+						 : NULL);
 	plans = GetCachedPlan(statement->plans, pass->parameters,
 						  CurrentResourceOwner, NULL);
 
@@ -243,7 +243,7 @@ execute_statement(Pass *pass, Statement *statement)
 	}
 
 	ReleaseCachedPlan(plans, CurrentResourceOwner);
-	selection_expect(NULL);
+	selection_expect(NULL, NULL);
 	PopActiveSnapshot();
 }
 
@@ -338,28 +338,23 @@ script_replay(Script *script, Execution *execution)
 	execution->rows = pass.written;
 }
 
-/* Plan the first statement for the current package, and execute nothing. */
-void
-script_probe(Script *script, Routing *probe)
+/*
+ * Plan the first statement for the current package, and execute nothing.
+ * Returns the queries that it is rewritten to.
+ */
+List *
+script_probe(Script *script, Routing *probe, Tie *tie)
 {
 	Statement *first = linitial(script->statements);
 	RawStmt *raw = statement_to_run(script, first, &current_package->values);
+	List *queries = statement_queries(
+		statement_analyze(script, raw, &current_package->values));
 	Selection selection = first->selection;
-	Cost cost = 0;
-	ListCell *lc;
 
 	selection.text = script->run->sql;
-	selection.routing = probe;
-	selection_expect(&selection);
-	foreach(lc, statement_queries(
-					statement_analyze(script, raw, &current_package->values)))
-		cost += pg_plan_query(lfirst(lc), selection.text, 0,
-							  package_parameters(script))
-					->planTree->total_cost;
-	selection_expect(NULL);
-
-	/* A join may get at the rows in a cheaper way than any scan. */
-	probe->cost = Min(probe->cost, cost);
+	selection_probe(&selection, queries, package_parameters(script), probe);
+	*tie = selection.tie;
+	return queries;
 }
 
 static void
@@ -376,8 +371,7 @@ script_release(Script *script)
 {
 	ListCell *lc;
 
-	selection_expect(NULL);
-	spool_to_scan = NULL;
+	selection_expect(NULL, NULL);
 	foreach(lc, script->statements)
 		release_statement(lfirst(lc));
 	release_statement(&script->replay);

@@ -24,7 +24,8 @@ typedef struct Leader
 
 	int first; /* ordinals of the current level */
 	int end;
-	List *launches; /* handles of workers that may not have joined yet */
+	bool holds_snapshot; /* for it */
+	List *launches;		 /* handles of workers that may not have joined yet */
 } Leader;
 
 /* leader.c */

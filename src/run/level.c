@@ -9,17 +9,10 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/procarray.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "partitioning/limit.h"
 #include "run/runner.h"
-#include "trace.h"
-
-/* With fewer packages or pages, a spool cannot pay. */
-#define MIN_ROUTED_PACKAGES 4
-#define MIN_ROUTED_PAGES 16
 
 /* Of the level that this process is on. */
 static dsm_segment *segment = NULL;
@@ -138,101 +131,4 @@ level_spool(Level *level, const SpoolLayout *layout, int ordinal)
 	spool = palloc(sizeof(Spool));
 	*spool = (Spool){&level->files.fs, layout, ordinal - level->first};
 	return spool;
-}
-
-typedef struct Probe
-{
-	Runner *runner;
-	Routing found;
-} Probe;
-
-/* The package in the middle is of a typical size. */
-static void
-plan_typical_package(void *arg)
-{
-	Probe *probe = arg;
-	Runner *runner = probe->runner;
-
-	package_enter(&runner->current,
-				  package_read(runner->reader,
-							   (runner->level->first + runner->level->end) / 2),
-				  0, false);
-	if (probe->found.subject == SPOOL_SOURCE)
-		script_probe(runner->script, &probe->found);
-	else
-		slice_probe(&runner->run->target, &probe->found);
-}
-
-/* Any error but a cancel is left for the packages to report. */
-static bool
-spool_pays(Runner *runner, Routing routing, SpoolLayout *layout)
-{
-	int packages = runner->level->end - runner->level->first;
-	Probe probe = {runner, routing};
-	ErrorData *error;
-
-	if (packages < MIN_ROUTED_PACKAGES || runner->maintenance != NULL ||
-		(source_pages(routing.relid) >= 0 &&
-		 source_pages(routing.relid) < MIN_ROUTED_PAGES))
-		return false;
-
-	error = try_in_subtransaction(plan_typical_package, &probe);
-	runner_rest(runner);
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
-	return error == NULL && routing_pays(&probe.found, packages, layout);
-}
-
-static void
-write_spool(Runner *runner, SpoolLayout *layout)
-{
-	Level *level = runner->level;
-
-	trace_decision("routing the %s to %d packages in one pass%s",
-				   layout->subject == SPOOL_SOURCE ? "source" : "target",
-				   level->end - level->first,
-				   layout->by_address ? ", by address" : "");
-	spool_write(&level->files.fs, layout, runner->run->partitioning,
-				packages_read(runner->reader, level->first, level->end),
-				runner->current.filters);
-}
-
-/* A statement before the last might add rows to its slice. */
-static void
-route_target(Runner *runner)
-{
-	const Run *run = runner->run;
-	Oid target = target_relation(run->target.table, false);
-
-	if (list_length(runner->script->statements) > 1 ||
-		!slices_are_routable(target, run->partitioning) ||
-		!spool_pays(runner, (Routing){SPOOL_TARGET, target},
-					&runner->level->target))
-		return;
-
-	slices_lock_all(target);
-	PushActiveSnapshot(GetTransactionSnapshot());
-	write_spool(runner, &runner->level->target);
-	PopActiveSnapshot();
-}
-
-/* Spool what would be scanned again and again.  Needs an active snapshot. */
-void
-level_route(Runner *runner)
-{
-	const Run *run = runner->run;
-	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "partexec routing", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(context);
-	Routing source = {SPOOL_SOURCE, run->partitioning->source};
-
-	/* With $n, any condition may differ between packages. */
-	source.whole = runner->script->parameters > 0 ||
-				   selection_may_exceed(run->partitioning, run->max_rows);
-	if (spool_pays(runner, source, &runner->level->source))
-		write_spool(runner, &runner->level->source);
-	if (run->target.method == MODE_REPLACE)
-		route_target(runner);
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(context);
 }

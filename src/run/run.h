@@ -6,6 +6,7 @@
 #define PARTEXEC_RUN_H
 
 #include "datatype/timestamp.h"
+#include "partitioning/divide.h"
 #include "target/delta.h"
 #include "target/target.h"
 #include "utils/snapshot.h"
@@ -21,15 +22,7 @@ typedef enum Status
 	STATUS_INTERRUPTED
 } Status;
 
-typedef enum Others
-{
-	OTHERS_ERROR,
-	OTHERS_INCLUDE,
-	OTHERS_SKIP
-} Others;
-
 extern const char *const status_names[];
-extern const char *const others_names[];
 
 typedef struct Failure
 {

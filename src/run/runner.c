@@ -145,12 +145,8 @@ check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
 			selection_may_exceed(run->partitioning, run->max_rows);
 	if (runner->must_count)
 		check_row_limit(package, "selects",
-						spool && !package->is_others &&
-								spool_conditions(spool->layout, 1) == NIL
-							? spool_rows(spool)
-							: count_selection(run->partitioning, package,
-											  runner->current.filters,
-											  run->max_rows),
+						rows_selected(spool, run->partitioning, package,
+									  runner->current.filters, run->max_rows),
 						run->max_rows);
 }
 
@@ -292,7 +288,7 @@ try_package(Task *task)
 	error_context_stack = callback.previous;
 	max_parallel_workers_per_gather = parallel_workers;
 	package_leave();
-	selection_expect(NULL);
+	selection_expect(NULL, NULL);
 	if (IsBackgroundWorker)
 		LockReleaseSession(USER_LOCKMETHOD);
 	return error;

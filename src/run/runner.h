@@ -68,10 +68,13 @@ extern void runner_rest(Runner *runner);
 extern Level *level_create(int first, int end, Snapshot snapshot);
 extern Level *level_attach(dsm_handle handle);
 extern void level_detach(void);
-extern void level_route(Runner *runner);
 extern Spool *level_spool(Level *level, const SpoolLayout *layout, int ordinal);
 extern Snapshot level_snapshot(const Level *level);
 extern BufFile *level_recording(Level *level, int ordinal, bool create);
+
+/* route.c */
+extern bool route_needs_snapshot(Runner *runner, int first, int end);
+extern void route_level(Runner *runner);
 
 /* cleanup.c */
 extern List *temporary_objects(void);

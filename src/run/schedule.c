@@ -2,11 +2,12 @@
  * schedule.c
  *	  Getting the levels of a run done, by workers or by the leader itself.
  *
- * A run into a target reads one snapshot per level.  Only an open transaction
- * can keep a snapshot alive, so then the leader stays in one and supervises. If
- * it gets no worker, it runs the packages in that transaction, and they commit
- * together at the end of the level.  Otherwise a leader that is a background
- * worker takes packages like any other.
+ * A run into a target reads one snapshot per level, and so may one that is
+ * routed.  Only an open transaction can keep a snapshot alive, so then the
+ * leader stays in one and supervises.  If it gets no worker, it runs the
+ * packages in that transaction, and they commit together at the end of the
+ * level.  Otherwise a leader that is a background worker takes packages like
+ * any other.
  */
 #include "postgres.h"
 
@@ -184,15 +185,24 @@ may_go_on(const Leader *leader)
 }
 
 static void
+decide_on_snapshot(void *arg)
+{
+	Leader *leader = arg;
+
+	leader->holds_snapshot =
+		leader->run->target.name != NULL ||
+		route_needs_snapshot(leader->runner, leader->first, leader->end);
+}
+
+static void
 open_level(void *arg)
 {
 	Leader *leader = arg;
-	const Run *run = leader->run;
 
 	leader->runner->level =
 		level_create(leader->first, leader->end,
-					 run->target.name ? GetActiveSnapshot() : NULL);
-	level_route(leader->runner);
+					 leader->holds_snapshot ? GetActiveSnapshot() : NULL);
+	route_level(leader->runner);
 }
 
 /* From here on, the run only appends, also if it is resumed. */
@@ -296,10 +306,9 @@ static void
 open_level_with_snapshot(Leader *leader)
 {
 	if (leader->run->target.name != NULL)
-	{
 		(void) target_relation(leader->run->target.table, false);
+	if (leader->holds_snapshot)
 		lock_relations_read(leader->runner, leader->first);
-	}
 	PushActiveSnapshot(GetTransactionSnapshot());
 	open_level(leader);
 }
@@ -328,12 +337,22 @@ hold_level(void *arg)
 }
 
 static ErrorData *
-lead_level_into_target(Leader *leader)
+lead_level(Leader *leader)
 {
 	Progress *uncommitted = &leader->runner->uncommitted;
-	ErrorData *error =
-		transact(leader->host, leader->run, 0, hold_level, leader);
+	ErrorData *error = transact(leader->host, leader->run, STEP_SNAPSHOT,
+								decide_on_snapshot, leader);
 
+	if (error != NULL)
+		return error;
+	if (!leader->holds_snapshot)
+	{
+		error = transact(leader->host, leader->run, STEP_SNAPSHOT, open_level,
+						 leader);
+		return error ? error : work_off(leader, leader->host, false);
+	}
+
+	error = transact(leader->host, leader->run, 0, hold_level, leader);
 	if (error == NULL)
 		slot_count(leader->slot, uncommitted);
 	*uncommitted = (Progress){0};
@@ -358,7 +377,10 @@ levels_in_one_go(void *arg)
 	if (!records_first(leader->run))
 		purge(leader);
 	for (int n = 0; next_level(leader, n); n++)
+	{
+		decide_on_snapshot(leader);
 		hold_level(leader);
+	}
 }
 
 static void
@@ -396,13 +418,7 @@ lead_levels(Leader *leader)
 		for (int n = 0;
 			 error == NULL && leader->error == NULL && next_level(leader, n);
 			 n++)
-		{
-			if (run->target.name != NULL)
-				error = lead_level_into_target(leader);
-			else if ((error = transact(leader->host, run, STEP_SNAPSHOT,
-									   open_level, leader)) == NULL)
-				error = work_off(leader, leader->host, false);
-		}
+			error = lead_level(leader);
 	}
 	if (error == NULL && leader->error == NULL &&
 		leader->runner->maintenance != NULL && may_go_on(leader))

@@ -14,6 +14,7 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
+#include "planner/reads.h"
 #include "run/script.h"
 
 /*
@@ -231,6 +232,36 @@ changes_only_temporary(Node *statement)
 			return false;
 	}
 	return names != NIL;
+}
+
+static bool
+may_reach(Node *node, Oid *relid)
+{
+	if (node != NULL && IsA(node, RangeVar))
+	{
+		Oid named = RangeVarGetRelid((RangeVar *) node, NoLock, true);
+
+		return OidIsValid(named) && (get_rel_relkind(named) == RELKIND_VIEW ||
+									 relations_overlap(named, *relid));
+	}
+	return raw_expression_tree_walker(node, may_reach, relid);
+}
+
+/* Might a statement after the first use this relation, as far as syntax tells? */
+bool
+script_returns_to(const Script *script, Oid relid)
+{
+	ListCell *lc;
+
+	for_each_from(lc, script->statements, 1)
+	{
+		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
+
+		if (IsA(statement, DoStmt) || IsA(statement, CallStmt) ||
+			may_reach(walkable_part(statement), &relid))
+			return true;
+	}
+	return false;
 }
 
 static bool

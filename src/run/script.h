@@ -44,6 +44,7 @@ typedef struct Execution
 /* script.c */
 extern Script *script_parse(const Run *run);
 extern void script_refuse_temporary(const Script *script);
+extern bool script_returns_to(const Script *script, Oid relid);
 extern List *script_foreseeable(const Script *script);
 extern Query *statement_analyze(const Script *script, RawStmt *raw,
 								const PackageValues *values);
@@ -56,7 +57,7 @@ extern bool changes_only_temporary(Node *statement);
 extern void count_rows_written(const QueryDesc *query);
 extern void script_execute(Script *script, Execution *execution);
 extern void script_replay(Script *script, Execution *execution);
-extern void script_probe(Script *script, Routing *probe);
+extern List *script_probe(Script *script, Routing *probe, Tie *tie);
 extern void script_release(Script *script);
 
 #endif

@@ -21,7 +21,6 @@
 const char *const status_names[] = {"pending",	   "queued", "running",
 									"succeeded",   "failed", "cancelled",
 									"interrupted", NULL};
-const char *const others_names[] = {"error", "include", "skip", NULL};
 
 typedef enum FieldType
 {

@@ -167,12 +167,6 @@ describe_package(FunctionCallInfo fcinfo, const Run *run,
 	row_return(&columns.row, fcinfo);
 }
 
-static int
-compare_ids(const ListCell *a, const ListCell *b)
-{
-	return ((Package *) lfirst(a))->id - ((Package *) lfirst(b))->id;
-}
-
 /* What the log says goes before what a process has published earlier. */
 static void
 show_as_running(List *members, int partition_id, LogEntry *entry)
@@ -204,7 +198,7 @@ describe_packages(FunctionCallInfo fcinfo, const Observation *observation)
 	ListCell *logged = list_head(entries);
 	ListCell *lc;
 
-	list_sort(packages, compare_ids);
+	packages_sort_by_id(packages);
 	foreach(lc, packages)
 	{
 		Package *package = lfirst(lc);

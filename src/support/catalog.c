@@ -135,6 +135,18 @@ catalog_function(const char *name)
 }
 
 /*
+ * Unlike catalog_function(), this works where the extension is not installed.
+ */
+bool
+is_partexec_function(Oid function, const char *name)
+{
+	return function >= FirstNormalObjectId &&
+		   strcmp(get_func_name(function), name) == 0 &&
+		   strcmp(get_namespace_name(get_func_namespace(function)),
+				  "partexec") == 0;
+}
+
+/*
  * Scan the rows whose first nkeys index columns equal the keys, in the order of
  * the index.  Without a snapshot, the scan sees all that is committed now, at
  * any isolation level.

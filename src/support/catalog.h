@@ -29,6 +29,7 @@ typedef struct CatalogScan
 
 extern Oid catalog_relation(const char *name);
 extern Oid catalog_function(const char *name);
+extern bool is_partexec_function(Oid function, const char *name);
 
 extern CatalogScan *catalog_scan(const char *table, const char *index,
 								 int nkeys, const Datum *keys,

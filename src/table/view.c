@@ -197,12 +197,6 @@ take_outcome(Search *search, Leaf *leaf, const char *status)
 		leaf->status = status;
 }
 
-static int
-compare_ids(const ListCell *a, const ListCell *b)
-{
-	return ((Package *) lfirst(a))->id - ((Package *) lfirst(b))->id;
-}
-
 static void
 examine_run(void *arg)
 {
@@ -223,7 +217,7 @@ examine_run(void *arg)
 	packages =
 		packages_read(package_reader_create(run->id, run->partitioning, NULL),
 					  0, run->packages);
-	list_sort(packages, compare_ids);
+	packages_sort_by_id(packages);
 
 	forboth(package, packages, status, statuses)
 	{

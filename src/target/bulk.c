@@ -16,6 +16,7 @@
 #include "access/tupconvert.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
@@ -27,6 +28,8 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "planner/reads.h"
+#include "support/catalog.h"
 #include "target/target.h"
 
 #define MAX_EXTENT_PAGES 128
@@ -37,6 +40,7 @@
 typedef struct PageBatch
 {
 	ResultRelInfo *table;
+	bool declines;			 /* all rows go the usual way */
 	TupleConversionMap *map; /* to the columns of a partition, or NULL */
 	TupleTableSlot *rows[MaxHeapTuplesPerPage + 1];
 	int count;
@@ -72,16 +76,52 @@ could_see_rows(Node *node, void *context)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, could_see_rows, context, 0);
+	if (IsA(node, CoerceToDomain) &&
+		could_see_rows((Node *) domain_checks(exprType(node)), context))
+		return true;
 	return check_functions_in_node(node, may_read_tables, context) ||
 		   expression_tree_walker(node, could_see_rows, context);
 }
 
 static bool
+checks_could_see_rows(Relation rel)
+{
+	TupleConstr *constraints = RelationGetDescr(rel)->constr;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	{
+		if (could_see_rows(stringToNode(constraints->check[i].ccbin), NULL))
+			return true;
+	}
+	return false;
+}
+
+/* They would fire page by page, and so out of turn with other partitions'. */
+static bool
+has_users_row_trigger(const TriggerDesc *triggers)
+{
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (TRIGGER_FOR_ROW(trigger->tgtype) &&
+			TRIGGER_FOR_INSERT(trigger->tgtype) && !trigger->tgisinternal &&
+			!is_partexec_function(trigger->tgfoid, "enforce_row_limit"))
+			return true;
+	}
+	return false;
+}
+
+static bool
 table_takes_batches(const ResultRelInfo *table)
 {
+	const TriggerDesc *triggers = table->ri_TrigDesc;
+
 	return table->ri_RelationDesc->rd_rel->relam == HEAP_TABLE_AM_OID &&
-		   (table->ri_TrigDesc == NULL ||
-			!table->ri_TrigDesc->trig_insert_before_row);
+		   (triggers == NULL || !triggers->trig_insert_before_row) &&
+		   !(table->ri_RootResultRelInfo != NULL &&
+			 has_users_row_trigger(triggers)) &&
+		   !checks_could_see_rows(table->ri_RelationDesc);
 }
 
 /* Returns NULL if all rows must go the usual way. */
@@ -190,6 +230,8 @@ batch_for(BulkWriter *writer, ResultRelInfo *table)
 		ExecOpenIndices(table, false);
 	batch = palloc0(sizeof(PageBatch));
 	batch->table = table;
+	batch->declines =
+		table->ri_RootResultRelInfo != NULL && !table_takes_batches(table);
 	if (table->ri_RootResultRelInfo != NULL)
 		batch->map = ExecGetRootToChildMap(table, writer->estate);
 	batch->room =
@@ -267,6 +309,17 @@ flush_all(BulkWriter *writer)
 	}
 }
 
+/* Before a row goes the usual way. */
+static bool
+may_look_at_rows(const ResultRelInfo *table)
+{
+	TupleConstr *constraints = RelationGetDescr(table->ri_RelationDesc)->constr;
+
+	return (table->ri_TrigDesc != NULL &&
+			table->ri_TrigDesc->trig_insert_before_row) ||
+		   (constraints != NULL && constraints->num_check > 0);
+}
+
 /* Take a row in the type of the INSERT's table, or return false. */
 bool
 bulk_write(BulkWriter *writer, TupleTableSlot *row)
@@ -277,21 +330,20 @@ bulk_write(BulkWriter *writer, TupleTableSlot *row)
 
 	ResetPerTupleExprContext(writer->estate);
 	if (insert->mt_partition_tuple_routing != NULL)
-	{
 		table =
 			ExecFindPartition(insert, table, insert->mt_partition_tuple_routing,
 							  row, writer->estate);
-		if (!table_takes_batches(table))
-		{
-			flush_all(writer);
-			return false;
-		}
-	}
 
 	batch = batch_for(writer, table);
-	if (batch != NULL)
+	if (batch != NULL && !batch->declines)
+	{
 		add_row(writer, batch, row);
-	return batch != NULL;
+		return true;
+	}
+
+	if (may_look_at_rows(table))
+		flush_all(writer);
+	return false;
 }
 
 void

@@ -11,10 +11,12 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
-#include "tcop/tcopprot.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "planner/current.h"
@@ -89,18 +91,14 @@ void
 slice_clear(const Target *target, Spool *spool)
 {
 	Sql *sql = slice_statement(target);
-	Routing routing = spool ? routing_through(spool) : (Routing){0};
-	Selection selection = {.text = sql->text,
-						   .is_selected = true,
-						   .routing = spool ? &routing : NULL};
+	Selection selection = {.text = sql->text, .is_selected = true};
 
 	if (spool == NULL)
 		lock_own_slice(target_relation(target->table, false));
 
-	spool_to_scan = spool;
-	selection_expect(&selection);
+	selection_expect(&selection, spool);
 	run_delete(sql);
-	selection_expect(NULL);
+	selection_expect(NULL, NULL);
 }
 
 /* Plan the deletion of the slice, and execute nothing. */
@@ -108,17 +106,15 @@ void
 slice_probe(const Target *target, Routing *probe)
 {
 	Sql *sql = slice_statement(target);
-	Selection selection = {
-		.text = sql->text, .is_selected = true, .routing = probe};
-	ListCell *lc;
+	Selection selection = {.text = sql->text, .is_selected = true};
 
-	selection_expect(&selection);
-	foreach(lc, QueryRewrite(sql->query))
-		(void) pg_plan_query(lfirst(lc), sql->text, 0, NULL);
-	selection_expect(NULL);
+	selection_probe(&selection, QueryRewrite(sql->query), NULL, probe);
 }
 
-/* A router knows values of the keys' own types, and the source's partitions. */
+/*
+ * A router knows values of the keys' own types, and the source's partitions.  A
+ * spool has the rows that row security shows to a SELECT, not to a DELETE.
+ */
 bool
 slices_are_routable(Oid target, const Partitioning *partitioning)
 {
@@ -132,6 +128,8 @@ slices_are_routable(Oid target, const Partitioning *partitioning)
 		if (!OidIsValid(type) || getBaseType(type) != key->type->type_id)
 			return false;
 	}
-	return partitioning->ncuts > 0 &&
+	return pg_class_aclcheck(target, GetUserId(), ACL_DELETE) == ACLCHECK_OK &&
+		   check_enable_rls(target, InvalidOid, true) != RLS_ENABLED &&
+		   partitioning->ncuts > 0 &&
 		   !has_method(partitioning, METHOD_PARTITION);
 }

@@ -174,3 +174,8 @@ CALL partexec.run('UPDATE t SET hits = 1', partexec.by_query('t', 'k', 'VALUES (
 CALL partexec.run('UPDATE t SET hits = 1', partexec.by_query('t', 'k', 'VALUES (0), (5), (5)'));
 \echo :LAST_ERROR_SQLSTATE
 SELECT sum(hits) FROM t;
+
+-- A sample that finds only NULL keys does not count.
+CREATE TABLE blank AS SELECT NULL::int AS k FROM generate_series(1, 100000);
+ANALYZE blank;
+SELECT selection, rows FROM partexec.plan(partexec.by_rows('blank', 40000, 'k'));

@@ -216,3 +216,26 @@ SELECT refusal(query, options) FROM (VALUES
 	('SELECT mart.* FROM mart JOIN sales USING (region)', $$by => 'regions', target => 'mart', mode => 'purge'$$),
 	(:'stock', $$by => partexec.by_value('sales', 'month'), target => 'stock', mode => 'replace'$$),
 	(:'stock', $$target => 'stock', mode => 'purge'$$)) AS v (query, options);
+
+-- Checks and triggers find the rows before theirs, and in turn.
+CREATE TABLE numbers AS SELECT n, n % 2 AS k FROM generate_series(1, 2000) AS n;
+CREATE TABLE few (n int, k int);
+CREATE FUNCTION so_far(key int) RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM few WHERE k = key';
+ALTER TABLE few ADD CONSTRAINT at_most CHECK (so_far(k) < 1000 - k);
+SELECT error_of($$CALL partexec.run('INSERT INTO few TABLE numbers', partexec.by_value('numbers', 'k'),
+	in_transaction => true)$$) LIKE '23514:%' AS refused;
+ALTER TABLE few DROP CONSTRAINT at_most;
+CREATE DOMAIN rare AS int CHECK (so_far(VALUE) < 1000 - VALUE);
+ALTER TABLE few ALTER k TYPE rare;
+SELECT error_of($$CALL partexec.run('TABLE numbers', partexec.by_value('numbers', 'k'), target => 'few',
+	in_transaction => true)$$) LIKE '23514:%' AS refused;
+
+CREATE TABLE halves (n int, k int) PARTITION BY LIST (k);
+CREATE TABLE halves_0 PARTITION OF halves FOR VALUES IN (0);
+CREATE TABLE halves_1 PARTITION OF halves FOR VALUES IN (1);
+CREATE TABLE turns (turn serial, n int);
+CREATE FUNCTION take_turn() RETURNS trigger LANGUAGE plpgsql
+	AS 'BEGIN INSERT INTO turns (n) VALUES (NEW.n); RETURN NULL; END';
+CREATE TRIGGER take_turn AFTER INSERT ON halves FOR EACH ROW EXECUTE FUNCTION take_turn();
+CALL partexec.run('INSERT INTO halves SELECT * FROM numbers ORDER BY n', partexec.whole());
+SELECT count(*), bool_and(turn = n) AS in_turn FROM turns;

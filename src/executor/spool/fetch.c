@@ -5,8 +5,9 @@
  * A TID alone would miss a row that has been updated meanwhile, and could point
  * at another after a vacuum or a rewrite.  Together with the table's file and
  * the row's xmin, it names one version of a row for good.  If that version is
- * no longer the visible one, the primary key finds its successor.  Without a
- * primary key nothing does, so one such row makes the package scan the table.
+ * no longer the visible one, the row has been deleted, or the primary key may
+ * find its successor.  One row whose fate stays unknown makes the package scan
+ * the table after all, so that is settled before the first is returned.
  */
 #include "postgres.h"
 
@@ -15,10 +16,12 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "miscadmin.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "executor/spool/spool.h"
@@ -28,27 +31,90 @@ typedef struct Heap
 {
 	Relation rel;
 	BlockNumber pages;
+	Snapshot snapshot;
+	const SpoolLayout *layout;
+
+	/* Set if its primary key is the spooled one. */
+	Relation index;
+	IndexScanDesc lookup;
+	ScanKeyData keys[INDEX_MAX_KEYS];
 } Heap;
 
 struct Fetcher
 {
 	Heap heap;
-	Snapshot snapshot;
-	int nkeys;
 
 	/* One of these two is set. */
 	SpoolReader *reader;
 	TableScanDesc scan;
-
-	Relation index;
-	IndexScanDesc lookup;
-	ScanKeyData keys[INDEX_MAX_KEYS];
 };
 
+/* A partition can have another primary key than its parent, or none. */
 static bool
-fetch_version(const Heap *heap, const Datum *address, Snapshot snapshot,
+has_spooled_key(Relation rel, const SpoolLayout *layout)
+{
+	Oid relid = RelationGetRelid(rel);
+	List *attnums = NIL;
+
+	for (int i = 0; i < layout->ncolumns; i++)
+		attnums = lappend_int(
+			attnums, get_attnum(relid, get_attname(layout->relid,
+												   layout->attnums[i], false)));
+	return attnums != NIL && equal(attnums, unique_key_columns(relid));
+}
+
+static void
+begin_heap(Heap *heap, Relation rel, const SpoolLayout *layout,
+		   Snapshot snapshot)
+{
+	Relation index;
+
+	*heap = (Heap){rel, RelationGetNumberOfBlocks(rel), snapshot, layout};
+	if (!has_spooled_key(rel, layout))
+		return;
+
+	index = heap->index =
+		index_open(RelationGetPrimaryKeyIndex(rel), AccessShareLock);
+	heap->lookup = index_beginscan(rel, index, snapshot, layout->ncolumns, 0);
+	for (int i = 0; i < layout->ncolumns; i++)
+	{
+		Oid type = index->rd_opcintype[i];
+
+		ScanKeyEntryInitialize(
+			&heap->keys[i], 0, i + 1, BTEqualStrategyNumber, InvalidOid,
+			index->rd_indcollation[i],
+			get_opcode(get_opfamily_member(index->rd_opfamily[i], type, type,
+										   BTEqualStrategyNumber)),
+			(Datum) 0);
+	}
+}
+
+static void
+end_heap(Heap *heap)
+{
+	if (heap->index == NULL)
+		return;
+	index_endscan(heap->lookup);
+	index_close(heap->index, NoLock);
+}
+
+static Datum *
+address_in(const TupleTableSlot *record, const SpoolLayout *layout)
+{
+	return record->tts_values + layout->ncolumns;
+}
+
+static Oid
+table_in(const TupleTableSlot *record, const SpoolLayout *layout)
+{
+	return DatumGetObjectId(address_in(record, layout)[ADDRESS_TABLE]);
+}
+
+static bool
+fetch_version(const Heap *heap, TupleTableSlot *record, Snapshot snapshot,
 			  TupleTableSlot *row)
 {
+	const Datum *address = address_in(record, heap->layout);
 	ItemPointer tid = (ItemPointer) DatumGetPointer(address[ADDRESS_TID]);
 	bool isnull;
 
@@ -61,26 +127,71 @@ fetch_version(const Heap *heap, const Datum *address, Snapshot snapshot,
 				   row, MinTransactionIdAttributeNumber, &isnull));
 }
 
-/* Check a run of records of one table.  Leaves *record at the first after it. */
 static bool
-table_is_fresh(SpoolReader *reader, TupleTableSlot **record, Snapshot snapshot)
+fetch_row(Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 {
-	Oid relid = DatumGetObjectId((*record)->tts_values[ADDRESS_TABLE]);
-	Heap heap = {try_table_open(relid, AccessShareLock)};
-	TupleTableSlot *row;
-	bool fresh;
-
-	if (heap.rel == NULL)
+	if (fetch_version(heap, record, heap->snapshot, row))
+		return true;
+	if (heap->index == NULL)
 		return false;
 
-	heap.pages = RelationGetNumberOfBlocks(heap.rel);
-	row = table_slot_create(heap.rel, NULL);
+	for (int i = 0; i < heap->layout->ncolumns; i++)
+		heap->keys[i].sk_argument = record->tts_values[i];
+	index_rescan(heap->lookup, heap->keys, heap->layout->ncolumns, NULL, 0);
+	return index_getnext_slot(heap->lookup, ForwardScanDirection, row);
+}
+
+/* For a version that is not visible any more, and so will not change again. */
+static bool
+was_deleted(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
+{
+	return fetch_version(heap, record, SnapshotAny, row) &&
+		   ItemPointerEquals(
+			   &row->tts_tid,
+			   &ExecFetchSlotHeapTuple(row, false, NULL)->t_data->t_ctid);
+}
+
+/* NULL if it is gone, or no longer holds rows of the spool's relation. */
+static Relation
+open_spooled_table(Oid relid, const SpoolLayout *layout)
+{
+	Relation rel = try_table_open(relid, AccessShareLock);
+
+	if (rel == NULL ||
+		(rel->rd_rel->relam == HEAP_TABLE_AM_OID &&
+		 rel->rd_rel->relkind == RELKIND_RELATION &&
+		 (relid == layout->relid ||
+		  (rel->rd_rel->relispartition &&
+		   list_member_oid(get_partition_ancestors(relid), layout->relid)))))
+		return rel;
+	table_close(rel, AccessShareLock);
+	return NULL;
+}
+
+/* Check a run of records of one table.  Leaves *record at the first after it. */
+static bool
+table_is_fresh(const SpoolLayout *layout, SpoolReader *reader,
+			   TupleTableSlot **record, Snapshot snapshot)
+{
+	Oid relid = table_in(*record, layout);
+	Relation rel = open_spooled_table(relid, layout);
+	TupleTableSlot *row;
+	Heap heap;
+	bool fresh;
+
+	if (rel == NULL)
+		return false;
+
+	begin_heap(&heap, rel, layout, snapshot);
+	row = table_slot_create(rel, NULL);
 	do
-		fresh = fetch_version(&heap, (*record)->tts_values, snapshot, row);
+		fresh =
+			fetch_row(&heap, *record, row) || was_deleted(&heap, *record, row);
 	while (fresh && (*record = spool_next(reader)) != NULL &&
-		   DatumGetObjectId((*record)->tts_values[ADDRESS_TABLE]) == relid);
+		   table_in(*record, layout) == relid);
 	ExecDropSingleTupleTableSlot(row);
-	table_close(heap.rel, NoLock);
+	end_heap(&heap);
+	table_close(rel, NoLock);
 	return fresh;
 }
 
@@ -93,32 +204,9 @@ check_addresses(const Spool *spool, Snapshot snapshot)
 	bool fresh = true;
 
 	while (fresh && record != NULL)
-		fresh = table_is_fresh(reader, &record, snapshot);
+		fresh = table_is_fresh(spool->layout, reader, &record, snapshot);
 	spool_end_read(reader);
 	return fresh ? FRESH : STALE;
-}
-
-static void
-begin_lookups(Fetcher *fetcher)
-{
-	Relation table = fetcher->heap.rel;
-	Relation index =
-		index_open(RelationGetPrimaryKeyIndex(table), AccessShareLock);
-
-	fetcher->index = index;
-	fetcher->lookup =
-		index_beginscan(table, index, fetcher->snapshot, fetcher->nkeys, 0);
-	for (int i = 0; i < fetcher->nkeys; i++)
-	{
-		Oid type = index->rd_opcintype[i];
-
-		ScanKeyEntryInitialize(
-			&fetcher->keys[i], 0, i + 1, BTEqualStrategyNumber, InvalidOid,
-			index->rd_indcollation[i],
-			get_opcode(get_opfamily_member(index->rd_opfamily[i], type, type,
-										   BTEqualStrategyNumber)),
-			(Datum) 0);
-	}
 }
 
 /* The table is the spool's relation, or one of its partitions. */
@@ -127,35 +215,24 @@ fetcher_begin(Spool *spool, Relation table, Snapshot snapshot)
 {
 	Fetcher *fetcher = palloc0(sizeof(Fetcher));
 
-	fetcher->heap = (Heap){table, RelationGetNumberOfBlocks(table)};
-	fetcher->snapshot = snapshot;
-	fetcher->nkeys = spool->layout->ncolumns;
-
-	if (fetcher->nkeys > 0)
-		begin_lookups(fetcher);
-	else if (spool->freshness == FRESHNESS_UNKNOWN)
+	if (spool->freshness == FRESHNESS_UNKNOWN)
 		spool->freshness = check_addresses(spool, snapshot);
 
 	if (spool->freshness == STALE)
 		fetcher->scan = table_beginscan(table, snapshot, 0, NULL);
 	else
+	{
+		begin_heap(&fetcher->heap, table, spool->layout, snapshot);
 		fetcher->reader = spool_begin_read(spool);
+	}
 	return fetcher;
-}
-
-static bool
-fetch_by_key(Fetcher *fetcher, const Datum *key, TupleTableSlot *row)
-{
-	for (int i = 0; i < fetcher->nkeys; i++)
-		fetcher->keys[i].sk_argument = key[i];
-	index_rescan(fetcher->lookup, fetcher->keys, fetcher->nkeys, NULL, 0);
-	return index_getnext_slot(fetcher->lookup, ForwardScanDirection, row);
 }
 
 /* May return rows of other packages too.  The slot is one for the table. */
 bool
 fetcher_next(Fetcher *fetcher, TupleTableSlot *row)
 {
+	Heap *heap = &fetcher->heap;
 	TupleTableSlot *record;
 
 	if (fetcher->scan != NULL)
@@ -163,13 +240,8 @@ fetcher_next(Fetcher *fetcher, TupleTableSlot *row)
 
 	while ((record = spool_next(fetcher->reader)) != NULL)
 	{
-		Datum *address = record->tts_values + fetcher->nkeys;
-
-		if (DatumGetObjectId(address[ADDRESS_TABLE]) ==
-				RelationGetRelid(fetcher->heap.rel) &&
-			(fetch_version(&fetcher->heap, address, fetcher->snapshot, row) ||
-			 (fetcher->nkeys > 0 &&
-			  fetch_by_key(fetcher, record->tts_values, row))))
+		if (table_in(record, heap->layout) == RelationGetRelid(heap->rel) &&
+			fetch_row(heap, record, row))
 			return true;
 	}
 	return false;
@@ -191,9 +263,5 @@ fetcher_end(Fetcher *fetcher)
 		table_endscan(fetcher->scan);
 	else
 		spool_end_read(fetcher->reader);
-	if (fetcher->index != NULL)
-	{
-		index_endscan(fetcher->lookup);
-		index_close(fetcher->index, NoLock);
-	}
+	end_heap(&fetcher->heap);
 }

@@ -13,6 +13,7 @@
 
 #include "executor/scatter.h"
 #include "executor/spool/spool.h"
+#include "partitioning/limit.h"
 
 struct SpoolReader
 {
@@ -129,12 +130,23 @@ spool_end_read(SpoolReader *reader)
 	pfree(reader);
 }
 
+/*
+ * The rows of the source in a package, or more than the limit.  "spool" may be
+ * NULL, or lack some of them; the bucket of the others may have too many.
+ */
 uint64
-spool_rows(const Spool *spool)
+rows_selected(const Spool *spool, const Partitioning *partitioning,
+			  const Package *package, List *filters, int64 limit)
 {
-	ScatterReader *scatter = open_scatter(spool);
-	uint64 rows = scatter_open_bucket(scatter, spool->bucket).rows;
+	ScatterReader *scatter;
+	uint64 rows;
 
+	if (spool == NULL || package->is_others ||
+		spool_conditions(spool->layout, 1) != NIL)
+		return count_selection(partitioning, package, filters, limit);
+
+	scatter = open_scatter(spool);
+	rows = scatter_open_bucket(scatter, spool->bucket).rows;
 	scatter_end_read(scatter);
 	return rows;
 }

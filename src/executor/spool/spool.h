@@ -73,7 +73,9 @@ extern SpoolReader *spool_begin_read(const Spool *spool);
 extern TupleTableSlot *spool_next(SpoolReader *reader);
 extern void spool_rewind(SpoolReader *reader);
 extern void spool_end_read(SpoolReader *reader);
-extern uint64 spool_rows(const Spool *spool);
+extern uint64 rows_selected(const Spool *spool,
+							const Partitioning *partitioning,
+							const Package *package, List *filters, int64 limit);
 
 /* write.c */
 extern void spool_init(void);
