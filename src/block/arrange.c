@@ -24,6 +24,7 @@
 #include "compat.h"
 #include "partitioning/divide.h"
 #include "partitioning/limit.h"
+#include "planner/reads.h"
 #include "support/arguments.h"
 #include "trace.h"
 

@@ -69,35 +69,3 @@ expression_hazards(Node *node)
 	note_hazards(node, &hazards);
 	return hazards;
 }
-
-static Oid
-find_table(Query *statement, char (*property)(Oid), char value)
-{
-	ListCell *lc;
-	ListCell *member;
-
-	foreach(lc, relations_read(statement))
-	{
-		foreach(member,
-				find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL))
-		{
-			if (property(lfirst_oid(member)) == value)
-				return lfirst_oid(member);
-		}
-	}
-	return InvalidOid;
-}
-
-/* These two count partitions and children as well. */
-bool
-reads_foreign_table(Query *statement)
-{
-	return OidIsValid(
-		find_table(statement, get_rel_relkind, RELKIND_FOREIGN_TABLE));
-}
-
-Oid
-temporary_table_read(Query *statement)
-{
-	return find_table(statement, get_rel_persistence, RELPERSISTENCE_TEMP);
-}

@@ -185,17 +185,19 @@ static bool
 tie_to_package(Query *statement, const Partitioning *partitioning)
 {
 	Selection as_written = {0};
-	SourceUse *use;
+	SourceUse *use =
+		partitioning->ncuts > 0
+			? find_source(statement, partitioning->source, partitioning->keys)
+			: NULL;
 	const char *problem;
 
-	if (partitioning->ncuts == 0 || calls_in_package(statement))
+	if (use == NULL || selects_by_in_package(statement, use))
 	{
 		select_package(statement, &as_written);
 		(void) expand_in_package(statement);
 		return true;
 	}
 
-	use = find_source(statement, partitioning->source, partitioning->keys);
 	if (use->reads == 0)
 		return asks_for_package(statement);
 
@@ -205,6 +207,7 @@ tie_to_package(Query *statement, const Partitioning *partitioning)
 	if (problem != NULL)
 		refuse_selection(problem);
 	select_on_source(use, false);
+	(void) expand_in_package(statement);
 	return true;
 }
 

@@ -31,8 +31,6 @@ pg_noreturn extern void refuse_untied_block(void);
 
 /* hazards.c */
 extern Hazards expression_hazards(Node *node);
-extern bool reads_foreign_table(Query *statement);
-extern Oid temporary_table_read(Query *statement);
 
 /* prune.c */
 extern void statement_add_filters(Query *statement, List *filters);

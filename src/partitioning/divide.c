@@ -482,3 +482,17 @@ key_in_package(Oid relid, const Partitioning *partitioning,
 	sql_run(sql, take_key, &pass);
 	return pass.uncovered;
 }
+
+/* The same for a row of the relation whose key is not in the source. */
+char *
+key_not_in_source(Oid relid, const Partitioning *partitioning)
+{
+	Pass pass = {.partitioning = partitioning};
+	char *keys = routing_columns(partitioning->cuts, partitioning->ncuts);
+
+	sql_run(sql_analyze(psprintf("SELECT %s FROM %s EXCEPT SELECT %s FROM %s",
+								 keys, relation_sql_name(relid), keys,
+								 relation_sql_name(partitioning->source))),
+			take_key, &pass);
+	return pass.uncovered;
+}

@@ -35,4 +35,6 @@ extern Package *division_others(const Partitioning *partitioning,
 extern char *key_in_package(Oid relid, const Partitioning *partitioning,
 							const Package *package);
 
+extern char *key_not_in_source(Oid relid, const Partitioning *partitioning);
+
 #endif

@@ -156,11 +156,19 @@ package_of_others(const Partitioning *partitioning, List *packages)
 	others->is_others = true;
 	foreach(lc, packages)
 	{
+		if (strcmp(((Package *) lfirst(lc))->name, "others") == 0)
+			others->name = "(others)";
 		others->id = Max(others->id, ((Package *) lfirst(lc))->id);
 		others->level = Max(others->level, ((Package *) lfirst(lc))->level);
 	}
 	others->id++;
 
+	/* Another table can have rows that no partition of the source would take. */
+	if (partitioning->ncuts == 1 && has_method(partitioning, METHOD_PARTITION))
+	{
+		others->excluded = list_copy(packages);
+		return others;
+	}
 	if (partitioning->ncuts == 1)
 	{
 		others->excluded = list_make1(package_of_term(

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 
 #include "partitioning/listed.h"
+#include "partitioning/router.h"
 #include "support/arguments.h"
 #include "support/catalog.h"
 #include "support/sql.h"
@@ -246,6 +247,22 @@ read_bound(const Cut *cut, const char *text)
 				: NULL;
 }
 
+/* A list may name a value twice. */
+static List *
+distinct_spans(const Cut *cut, List *spans)
+{
+	Router *seen = router_create(cut->method, cut->keys);
+	List *distinct = NIL;
+	ListCell *lc;
+
+	foreach(lc, spans)
+	{
+		if (router_add(seen, term_of_span(lfirst(lc)), seen) == NULL)
+			distinct = lappend(distinct, lfirst(lc));
+	}
+	return distinct;
+}
+
 static Package *
 entry_from_row(const Cut *cut, const CatalogRow *row)
 {
@@ -266,7 +283,7 @@ entry_from_row(const Cut *cut, const CatalogRow *row)
 			listed_range(cut, read_bound(cut, row_text(row, ENTRY_LOW)),
 						 read_bound(cut, row_text(row, ENTRY_HIGH))));
 
-	package->terms[0]->spans = spans;
+	package->terms[0]->spans = distinct_spans(cut, spans);
 	package->name = row_text(row, ENTRY_NAME);
 	package->level = DatumGetInt32(row->values[ENTRY_LEVEL]);
 	package->description = row_text(row, ENTRY_DESCRIPTION);

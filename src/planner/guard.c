@@ -50,6 +50,8 @@ assigns_column(Query *query, AttrNumber attnum)
 	Bitmapset *inputs;
 	ListCell *lc;
 
+	if (query->onConflict != NULL)
+		assignments = list_copy(query->onConflict->onConflictSet);
 	foreach(lc, query->mergeActionList)
 	{
 		if (((MergeAction *) lfirst(lc))->commandType == CMD_UPDATE)
@@ -98,7 +100,9 @@ const char *
 assigned_key(Query *statement, const Partitioning *partitioning)
 {
 	bool updates = statement->commandType == CMD_UPDATE ||
-				   statement->commandType == CMD_MERGE;
+				   statement->commandType == CMD_MERGE ||
+				   (statement->onConflict != NULL &&
+					reads_relation(statement, partitioning->source));
 	ListCell *lc;
 
 	foreach(lc, updates ? partitioning->keys : NIL)

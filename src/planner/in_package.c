@@ -24,6 +24,7 @@
 #include "planner/current.h"
 #include "planner/guard.h"
 #include "planner/in_package.h"
+#include "planner/jointree.h"
 #include "planner/reads.h"
 #include "support/catalog.h"
 
@@ -67,6 +68,59 @@ bool
 calls_in_package(Query *statement)
 {
 	return calls_either(statement, "in_package", "in_package_as");
+}
+
+typedef struct Position
+{
+	Oid functions[2];
+	bool aside; /* the statement has rows even where this part has none */
+} Position;
+
+static bool
+find_deciding_call(Node *node, Position *outer)
+{
+	Position position = *outer;
+	ListCell *lc;
+
+	if (node == NULL || is_call(node, outer->functions))
+		return node != NULL;
+
+	position.aside |=
+		is_notclause(node) || is_orclause(node) || IsA(node, TargetEntry) ||
+		(IsA(node, SubLink) && ((SubLink *) node)->subLinkType == ALL_SUBLINK);
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, find_deciding_call, &position);
+
+	foreach(lc, ((Query *) node)->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+		List *unused = NIL;
+
+		position.aside =
+			outer->aside || walk_joins((Node *) ((Query *) node)->jointree,
+									   foreach_current_index(lc) + 1, &unused);
+		if (rte->rtekind == RTE_SUBQUERY &&
+			!(position.aside && OidIsValid(rte_relation(rte))) &&
+			find_deciding_call((Node *) rte->subquery, &position))
+			return true;
+	}
+	return query_tree_walker((Query *) node, find_deciding_call, outer,
+							 QTW_IGNORE_RT_SUBQUERIES);
+}
+
+/*
+ * Is in_package() the statement's selection?  Not if it only stands in views in
+ * which rows of the source are looked up: each package would handle them all.
+ */
+bool
+selects_by_in_package(Query *statement, const SourceUse *use)
+{
+	Position top = {
+		{catalog_function("in_package"), catalog_function("in_package_as")}};
+
+	return calls_in_package(statement) &&
+		   (use->problem != NULL ||
+			find_deciding_call((Node *) statement, &top));
 }
 
 bool

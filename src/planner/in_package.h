@@ -5,9 +5,10 @@
 #ifndef PARTEXEC_IN_PACKAGE_H
 #define PARTEXEC_IN_PACKAGE_H
 
-#include "nodes/parsenodes.h"
+#include "planner/independence.h"
 
 extern bool calls_in_package(Query *statement);
+extern bool selects_by_in_package(Query *statement, const SourceUse *use);
 extern bool asks_for_package(Query *statement);
 extern List *expand_in_package(Query *statement);
 

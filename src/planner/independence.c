@@ -23,6 +23,7 @@
 #include "planner/groups.h"
 #include "planner/guard.h"
 #include "planner/independence.h"
+#include "planner/jointree.h"
 #include "planner/reads.h"
 
 typedef struct Tracer
@@ -103,46 +104,6 @@ groups_by_carrier(Expr *expr, Oid eqop, void *arg)
 
 	return is_carrier(carriers, (Node *) expr) &&
 		   equality_fits(carriers->key, eqop, exprCollation((Node *) expr));
-}
-
-/*
- * Collect the conditions that all rows of a join tree meet.  Returns whether
- * entry number rti is on the nullable side of a join.
- */
-static bool
-walk_joins(Node *node, Index rti, List **conditions)
-{
-	bool nullable = false;
-	ListCell *lc;
-
-	if (IsA(node, FromExpr))
-	{
-		*conditions = list_concat(
-			*conditions,
-			make_ands_implicit((Expr *) ((FromExpr *) node)->quals));
-		foreach(lc, ((FromExpr *) node)->fromlist)
-			nullable |= walk_joins(lfirst(lc), rti, conditions);
-	}
-	else if (IsA(node, JoinExpr))
-	{
-		JoinExpr *join = (JoinExpr *) node;
-		bool left =
-			bms_is_member(rti, get_relids_in_jointree(join->larg, false));
-		bool right =
-			bms_is_member(rti, get_relids_in_jointree(join->rarg, false));
-
-		if (join->jointype == JOIN_INNER)
-			*conditions = list_concat(*conditions,
-									  make_ands_implicit((Expr *) join->quals));
-		nullable =
-			(left &&
-			 (join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL)) ||
-			(right &&
-			 (join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL));
-		nullable |= walk_joins(join->larg, rti, conditions);
-		nullable |= walk_joins(join->rarg, rti, conditions);
-	}
-	return nullable;
 }
 
 /* Add the columns that the conditions make equal to a carrier. */

@@ -1,6 +1,6 @@
 /*
  * jointree.h
- *	  Adding conditions to a join tree.
+ *	  The conditions of a join tree: finding them, and adding more.
  */
 #ifndef PARTEXEC_JOINTREE_H
 #define PARTEXEC_JOINTREE_H
@@ -8,5 +8,6 @@
 #include "nodes/parsenodes.h"
 
 extern void restrict_entry(Query *query, Index rti, List *conditions);
+extern bool walk_joins(Node *node, Index rti, List **conditions);
 
 #endif

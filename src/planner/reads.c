@@ -4,16 +4,19 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/prep.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
 #include "planner/reads.h"
+#include "support/catalog.h"
 
 /* The entries that a level reads rows from. */
 Bitmapset *
@@ -130,4 +133,112 @@ domain_checks(Oid domain)
 		checks =
 			lappend(checks, ((DomainConstraintState *) lfirst(lc))->check_expr);
 	return checks;
+}
+
+/* A relation, and if it is a view, all that it reads. */
+List *
+relations_beneath(Oid relid)
+{
+	List *relids = list_make1_oid(relid);
+	Relation view;
+	ListCell *lc;
+
+	if (get_rel_relkind(relid) != RELKIND_VIEW)
+		return relids;
+
+	view = relation_open(relid, AccessShareLock);
+	check_stack_depth();
+	foreach(lc, relations_read(get_view_query(view)))
+		relids = list_concat(relids, relations_beneath(lfirst_oid(lc)));
+	relation_close(view, NoLock);
+	return relids;
+}
+
+bool
+any_overlaps(List *relids, Oid relid)
+{
+	ListCell *lc;
+
+	foreach(lc, relids)
+	{
+		if (relations_overlap(lfirst_oid(lc), relid))
+			return true;
+	}
+	return false;
+}
+
+static bool
+may_read_tables(Oid function, void *volatile_only)
+{
+	return function >= FirstNormalObjectId &&
+		   (*(bool *) volatile_only
+				? func_volatile(function) == PROVOLATILE_VOLATILE
+				: func_volatile(function) != PROVOLATILE_IMMUTABLE &&
+					  !is_partexec_function(function, NULL));
+}
+
+static bool
+find_reading_call(Node *node, bool *volatile_only)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_reading_call,
+								 volatile_only, 0);
+	if (IsA(node, CoerceToDomain) &&
+		find_reading_call((Node *) domain_checks(exprType(node)),
+						  volatile_only))
+		return true;
+	return check_functions_in_node(node, may_read_tables, volatile_only) ||
+		   expression_tree_walker(node, find_reading_call, volatile_only);
+}
+
+/* Might a user's function read tables that do not show? */
+bool
+has_hidden_reads(Node *node)
+{
+	bool volatile_only = false;
+
+	return find_reading_call(node, &volatile_only);
+}
+
+/* A user's volatile function sees what its statement has written so far. */
+bool
+could_see_own_writes(Node *node)
+{
+	bool volatile_only = true;
+
+	return find_reading_call(node, &volatile_only);
+}
+
+static Oid
+find_table(Query *statement, char (*property)(Oid), char value)
+{
+	ListCell *lc;
+	ListCell *member;
+
+	foreach(lc, relations_read(statement))
+	{
+		foreach(member,
+				find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL))
+		{
+			if (property(lfirst_oid(member)) == value)
+				return lfirst_oid(member);
+		}
+	}
+	return InvalidOid;
+}
+
+/* These two count partitions and children as well. */
+bool
+reads_foreign_table(Query *statement)
+{
+	return OidIsValid(
+		find_table(statement, get_rel_relkind, RELKIND_FOREIGN_TABLE));
+}
+
+Oid
+temporary_table_read(Query *statement)
+{
+	return find_table(statement, get_rel_persistence, RELPERSISTENCE_TEMP);
 }

@@ -278,7 +278,7 @@ select_package(Query *statement, Selection *selection)
 	}
 
 	use = find_source(statement, partitioning->source, partitioning->keys);
-	if (selection->has_parameters || calls_in_package(statement))
+	if (selection->has_parameters || selects_by_in_package(statement, use))
 		select_as_written(statement, selection, use);
 	else if (use->reads == 0)
 		selection->tie = asks_for_package(statement) ? TIE_WRITTEN : TIE_NONE;

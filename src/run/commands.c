@@ -235,6 +235,7 @@ partexec_run(PG_FUNCTION_ARGS)
 	check_may_begin("partexec.run()");
 	connect_to_spi(fcinfo);
 	run = run_from_arguments(fcinfo);
+	run->all_or_nothing = run->in_transaction;
 	follower.host = run->in_transaction ? HOST_NESTED : HOST_PROCEDURE;
 
 	if (!run->in_transaction)

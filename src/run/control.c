@@ -13,6 +13,7 @@
 #include "partitioning/names.h"
 #include "run/control.h"
 #include "run/leader.h"
+#include "run/succession.h"
 #include "support/arguments.h"
 
 /* The ids of the named packages, and of all in later levels. */
@@ -90,6 +91,8 @@ resume_run(void *arg)
 		return;
 
 	run = run_load(run_id);
+	if (status != STATUS_SUCCEEDED || run->target.mode == MODE_STAGE)
+		refuse_if_superseded(run);
 	reset_packages(run, resumption->package_names);
 	if (status == STATUS_SUCCEEDED && run->tally.succeeded == run->packages &&
 		run->target.mode != MODE_STAGE)

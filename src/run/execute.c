@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "partitioning/limit.h"
 #include "planner/current.h"
+#include "planner/reads.h"
 #include "run/script.h"
 
 /* What the statements of one package have done so far. */
@@ -28,6 +29,7 @@ typedef struct Pass
 	Execution *execution;
 	ParamListInfo parameters;
 	bool replays;
+	bool rows_wait; /* in a recording of this pass's own */
 
 	int position;		 /* of the current statement, from 1 */
 	bool tied;			 /* some statement is tied to the package */
@@ -70,6 +72,32 @@ package_parameters(const Script *script)
 	return list;
 }
 
+static void
+check_groupings(const Run *run, List *queries)
+{
+	ListCell *lc;
+
+	foreach(lc, queries)
+	{
+		Query *query = lfirst(lc);
+		ListCell *inner;
+
+		foreach(inner, query->commandType == CMD_UTILITY
+						   ? statement_queries(query)
+						   : list_make1(query))
+			target_check_grouping(&run->target, lfirst(inner),
+								  run->partitioning, current_package->filters);
+	}
+}
+
+/* A foreign server, like a volatile function, knows nothing of the snapshot. */
+static bool
+sees_deletion(List *queries)
+{
+	return could_see_own_writes((Node *) queries) ||
+		   (queries != NIL && reads_foreign_table(linitial(queries)));
+}
+
 /* Not before it is due, as it may need what earlier statements create. */
 static void
 prepare(const Pass *pass, Statement *statement)
@@ -81,11 +109,16 @@ prepare(const Pass *pass, Statement *statement)
 		statement_to_run(pass->script, statement, &current_package->values);
 	CachedPlanSource *plans =
 		CreateCachedPlan(raw, sql, CreateCommandTag(raw->stmt));
+	List *queries = pg_analyze_and_rewrite_fixedparams(copyObject(raw), sql,
+													   types, count, NULL);
 
-	CompleteCachedPlan(plans,
-					   pg_analyze_and_rewrite_fixedparams(copyObject(raw), sql,
-														  types, count, NULL),
-					   NULL, types, count, NULL, NULL, 0, false);
+	if (current_package->filters != NIL && !pass->replays)
+		check_groupings(pass->script->run, queries);
+	statement->sees_deletion = statement->selection.fills_slice &&
+							   !pass->replays && sees_deletion(queries);
+
+	CompleteCachedPlan(plans, queries, NULL, types, count, NULL, NULL, 0,
+					   false);
 	SaveCachedPlan(plans);
 	statement->plans = plans;
 	statement->selection.text = plans->query_string;
@@ -216,7 +249,12 @@ execute_statement(Pass *pass, Statement *statement)
 	if (statement->plans == NULL)
 		prepare(pass, statement);
 
-	/* The query's snapshot is older than this, and still sees the slice. */
+	/* The query's snapshot still shows the slice; if not, its rows must wait. */
+	if (statement->sees_deletion && pass->execution->recording == NULL)
+	{
+		pass->execution->recording = BufFileCreateTemp(false);
+		pass->rows_wait = true;
+	}
 	if (statement->selection.fills_slice &&
 		(pass->execution->recording == NULL || pass->replays))
 		slice_clear(&run->target, pass->execution->slice);
@@ -323,6 +361,12 @@ script_execute(Script *script, Execution *execution)
 		check_row_limit(current_package->package, "returns", pass.returned,
 						script->run->max_rows);
 	execution->rows = pass.has_written ? pass.written : pass.returned;
+
+	if (pass.rows_wait)
+	{
+		BufFileSeek(execution->recording, 0, 0, SEEK_SET);
+		script_replay(script, execution);
+	}
 }
 
 /* Write to the target what script_execute() has recorded. */

@@ -9,12 +9,12 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "run/history.h"
+#include "run/succession.h"
 #include "support/arguments.h"
 #include "support/catalog.h"
 
@@ -150,92 +150,12 @@ claim_run_name(const Run *run)
 				errhint("Wait for it, or cancel it."));
 }
 
-/* Runs that are refused when their turn comes have loaded nothing. */
-static Run *
-latest_delta_run(Oid owner, const char *name)
-{
-	List *ids = run_ids(owner, name, false);
-
-	for (int i = list_length(ids) - 1; i >= 0; i--)
-	{
-		Run *run = run_find(*(int64 *) list_nth(ids, i), NULL);
-
-		if (run != NULL && run->delta != NULL && run->partitioning != NULL)
-			return run;
-	}
-	return NULL;
-}
-
-static bool
-same_texts(List *a, List *b)
-{
-	ListCell *left;
-	ListCell *right;
-
-	forboth(left, a, right, b)
-	{
-		if (strcmp(lfirst(left), lfirst(right)) != 0)
-			return false;
-	}
-	return list_length(a) == list_length(b);
-}
-
-static bool
-same_selection(const Run *a, const Run *b)
-{
-	Oid source = a->partitioning->source;
-
-	return source == b->partitioning->source &&
-		   equal(columns_named(source, a->delta),
-				 columns_named(source, b->delta)) &&
-		   (a->by && b->by
-				? datum_image_eq(partitioning_to_datum(a->by),
-								 partitioning_to_datum(b->by), false, -1)
-				: a->by == b->by) &&
-		   same_texts(a->package_names, b->package_names) &&
-		   same_texts(a->masks, b->masks) &&
-		   (a->others == OTHERS_SKIP) == (b->others == OTHERS_SKIP);
-}
-
-/* Where the last run of this name has left off. */
-DeltaPosition
-delta_position_before(const Run *run)
-{
-	Run *last = latest_delta_run(run->owner, run->name);
-
-	if (last == NULL)
-		return (DeltaPosition){0};
-
-	if (last->id > run->id)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("run %lld has loaded the delta \"%s\" since",
-					   (long long) last->id, run->name));
-	if (last->status != STATUS_SUCCEEDED)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("run %lld of the delta \"%s\" has not finished",
-				   (long long) last->id, run->name),
-			errhint("CALL partexec.resume(%lld) first.", (long long) last->id));
-	if (!same_selection(run, last))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the source and selection of the delta \"%s\" cannot change",
-				   run->name),
-			errdetail(
-				"Its position says nothing about rows that run %lld did not select.",
-				(long long) last->id),
-			errhint("Use another name."));
-	return last->position;
-}
-
 /* Does a run that has yet to begin come after it, or a delta go on from it? */
 static bool
 is_needed(const Run *run, List *awaited)
 {
-	Run *latest = run->delta ? latest_delta_run(run->owner, run->name) : NULL;
-
 	return lists_run(awaited, run->id) ||
-		   (latest != NULL && latest->id == run->id);
+		   (run->delta != NULL && delta_needs(run));
 }
 
 static bool

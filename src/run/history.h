@@ -24,6 +24,5 @@ extern bool is_active(Status status);
 extern int64 unfinished_predecessor(const Run *run);
 extern void enqueue_successors(int64 run_id);
 extern void claim_run_name(const Run *run);
-extern DeltaPosition delta_position_before(const Run *run);
 
 #endif

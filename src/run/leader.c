@@ -58,7 +58,8 @@ changes_lasting_rows(Node *statement)
 }
 
 /*
- * An atomic run does if each level must see the last, or if its packages write
+  * A run that was begun in one does, also when it is resumed.  An atomic run does
+ * if each level must see the last, or if its packages write
  * more than the target, as that must not commit before their log rows do.
  */
 static bool
@@ -71,7 +72,7 @@ needs_one_transaction(const Run *run, const Script *script)
 		if (changes_lasting_rows(((Statement *) lfirst(lc))->raw->stmt))
 			return true;
 	}
-	return run->in_transaction ||
+	return run->in_transaction || run->all_or_nothing ||
 		   (run->target.atomic && list_length(run->level_ends) > 1);
 }
 

@@ -1,25 +1,35 @@
 /*
  * level.c
- *	  What the processes of one level share: a snapshot, spools and recordings.
+ *	  What the processes of one level share: a snapshot, locks and files.
  */
 #include "postgres.h"
 
 #include <fcntl.h>
 
+#include "catalog/catalog.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/lmgr.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "planner/reads.h"
 #include "run/runner.h"
 
 /* Of the level that this process is on. */
 static dsm_segment *segment = NULL;
+static bool has_session_locks = false;
 
 void
 level_detach(void)
 {
+	/* Not even an exit would release them. */
+	if (has_session_locks)
+		LockReleaseSession(DEFAULT_LOCKMETHOD);
+	has_session_locks = false;
+
 	if (segment != NULL)
 		dsm_detach(segment);
 	segment = NULL;
@@ -131,4 +141,71 @@ level_spool(Level *level, const SpoolLayout *layout, int ordinal)
 	spool = palloc(sizeof(Spool));
 	*spool = (Spool){&level->files.fs, layout, ordinal - level->first};
 	return spool;
+}
+
+static List *
+lock_with_children(List *locked, Oid relid)
+{
+	return list_concat(locked,
+					   find_all_inheritors(relid, AccessShareLock, NULL));
+}
+
+/* Lock the target, and what a package is seen to read.  Returns their OIDs. */
+List *
+level_lock_relations(Runner *runner, int ordinal)
+{
+	const Run *run = runner->run;
+	List *locked = NIL;
+	PackageValues values;
+	ListCell *lc;
+
+	if (run->target.name != NULL)
+		locked = list_make1_oid(target_relation(run->target.table, false));
+	if (run->partitioning->ncuts > 0)
+	{
+		source_lock(run->partitioning->source);
+		locked = lappend_oid(locked, run->partitioning->source);
+	}
+	package_values(run->partitioning, package_read(runner->reader, ordinal),
+				   &values);
+
+	foreach(lc, script_foreseeable(runner->script))
+	{
+		ListCell *query;
+		ListCell *relid;
+
+		foreach(query,
+				statement_queries(statement_analyze(
+					runner->script, ((Statement *) lfirst(lc))->raw, &values)))
+		{
+			foreach(relid, relations_read(lfirst(query)))
+				locked = lock_with_children(locked, lfirst_oid(relid));
+		}
+	}
+	return locked;
+}
+
+/*
+ * DDL that waits for the leader's locks would make each package queue behind it.
+ * So a worker holds the same until it leaves the level, or a failure releases them.
+ */
+void
+level_keep_locks(Runner *runner)
+{
+	ListCell *lc;
+
+	if (runner->keeps_locks || runner->host != HOST_WORKER ||
+		runner->level->holder == NULL)
+		return;
+
+	has_session_locks = true;
+	foreach(lc, level_lock_relations(runner, runner->level->first))
+	{
+		LockRelId id = {lfirst_oid(lc), IsSharedRelation(lfirst_oid(lc))
+											? InvalidOid
+											: MyDatabaseId};
+
+		LockRelationIdForSession(&id, AccessShareLock);
+	}
+	runner->keeps_locks = true;
 }

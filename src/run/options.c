@@ -159,9 +159,6 @@ read_selection(FunctionCallInfo fcinfo, Run *run)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s needs a source, and whole() has none",
 					   run->delta ? "delta" : "mask"));
-	if (run->package_names != NIL && run->by == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("packages needs \"by\""));
 }
 
 static void

@@ -20,7 +20,11 @@
 #include "run/history.h"
 #include "run/log.h"
 #include "run/maintenance.h"
+#include "run/succession.h"
 #include "target/mask.h"
+
+#define OTHERS_IN_TARGET                                                       \
+	"others => 'include' deletes them, and others => 'skip' keeps them."
 
 typedef struct Preparation
 {
@@ -28,8 +32,10 @@ typedef struct Preparation
 	Script *script;
 	Node *maintenance;
 	TargetUse use;
-	Query *query; /* for the target, as analyzed; NULL if that cannot be done
-					 yet */
+	bool hides_reads; /* a function gets at the package's rows */
+
+	/* For the target, as analyzed; NULL if that cannot be done yet. */
+	Query *query;
 } Preparation;
 
 static void
@@ -110,6 +116,20 @@ open_given(const Run *run)
 	return finest;
 }
 
+/* One that is run as written may follow a DELETE, or skip what is there. */
+static bool
+appends_rows(const Script *script, const Statement *statement, Query *query)
+{
+	return query->commandType == CMD_INSERT &&
+		   !changes_only_temporary(statement->raw->stmt) &&
+		   (query->onConflict == NULL ||
+			(query->onConflict->arbiterElems == NIL &&
+			 !OidIsValid(query->onConflict->constraint))) &&
+		   (statement->selection.tie == TIE_AUTOMATIC ||
+			(list_length(script->statements) == 1 && !query->hasModifyingCTE &&
+			 reads_own_writes(query) == NULL));
+}
+
 static void
 check_query(Preparation *preparation, Statement *statement, Query *query)
 {
@@ -119,10 +139,12 @@ check_query(Preparation *preparation, Statement *statement, Query *query)
 		refuse_assigned_key(key);
 	select_package(query, &statement->selection);
 
-	preparation->run->appends |= statement->selection.tie == TIE_AUTOMATIC &&
-								 query->commandType == CMD_INSERT &&
-								 query->onConflict == NULL &&
-								 !changes_only_temporary(statement->raw->stmt);
+	preparation->run->appends |=
+		appends_rows(preparation->script, statement, query);
+	preparation->use.reads =
+		list_concat(preparation->use.reads, relations_read(query));
+	preparation->hides_reads |= statement->selection.tie != TIE_AUTOMATIC &&
+								has_hidden_reads((Node *) query);
 }
 
 static void
@@ -153,6 +175,22 @@ check_statement(Preparation *preparation, Statement *statement,
 				"It is computed for each package apart, so the result can differ from that of the statement alone."));
 }
 
+/* What is not analyzed is likely to read the source, and what it names. */
+static void
+note_unseen_reads(Preparation *preparation)
+{
+	const Script *script = preparation->script;
+	const Partitioning *partitioning = preparation->run->partitioning;
+	int foreseeable = list_length(script_foreseeable(script));
+	List **reads = &preparation->use.reads;
+
+	*reads = list_concat(*reads, script_relations(script, foreseeable));
+	if (partitioning->ncuts > 0 &&
+		(preparation->hides_reads ||
+		 foreseeable < list_length(script->statements)))
+		*reads = list_concat(*reads, relations_beneath(partitioning->source));
+}
+
 /* Judge the statements as a package would, for one that holds no rows. */
 static void
 check_statements(Preparation *preparation, const PackageValues *values,
@@ -180,6 +218,7 @@ check_statements(Preparation *preparation, const PackageValues *values,
 	}
 	PG_END_TRY();
 
+	note_unseen_reads(preparation);
 	if (run->target.name != NULL)
 		target_check(&run->target, &preparation->use);
 	if (makes_table(&run->target) && preparation->query == NULL)
@@ -215,11 +254,18 @@ begin_preparation(Run *run, bool warn)
 	use->delta =
 		run->delta ? delta_key(run->partitioning->source, run->delta) : NIL;
 	use->some_packages = run->package_names != NIL;
+	if (use->some_packages && run->by == NULL &&
+		preparation->maintenance == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("packages needs \"by\""));
 
 	if (preparation->script->parameters == 0)
 		check_statements(preparation, NULL, warn);
 	if (run->delta != NULL)
+	{
+		run->delta = keys_sql(use->delta);
 		run->position = delta_position_before(run);
+	}
 	return preparation;
 }
 
@@ -251,11 +297,12 @@ check_parameters(Preparation *preparation, List *packages)
 			first = values;
 		if (values.count < needed ||
 			memcmp(values.types, first.types, needed * sizeof(Oid)) != 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("package \"%s\" has no value for $%d", package->name,
-						   Min(values.count + 1, needed)),
-					values.missing ? errdetail("It %s.", values.missing) : 0,
-					errhint("Use partexec.in_package() instead."));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("package \"%s\" has no value for $%d", package->name,
+					   values.missing ? Min(values.count + 1, needed) : needed),
+				values.missing ? errdetail("It %s.", values.missing) : 0,
+				errhint("Use partexec.in_package() instead."));
 	}
 
 	/* With no package at all, the keys' own types will do. */
@@ -304,10 +351,33 @@ needs_others(const Run *run, const Division *division)
 		target_relation(run->target.table, false), run->partitioning,
 		package_of_others(run->partitioning, division->packages));
 	if (key != NULL && run->others == OTHERS_ERROR)
-		refuse_uncovered(
-			run->target.name, key,
-			"others => 'include' deletes them, and others => 'skip' keeps them.");
+		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
 	return key != NULL || division->uncovered != NULL;
+}
+
+/*
+ * A partitioning that partexec has chosen covers any key, which the user has not
+ * asked for.  So the target's keys that the source lacks count as others.
+ */
+static void
+spare_other_keys(Preparation *preparation)
+{
+	Run *run = preparation->run;
+	const Partitioning *partitioning = run->partitioning;
+	char *key;
+
+	if (run->by != NULL || run->target.mode != MODE_REPLACE ||
+		run->masks != NIL || run->others == OTHERS_INCLUDE)
+		return;
+
+	key = key_not_in_source(target_relation(run->target.table, false),
+							partitioning);
+	if (key != NULL && run->others == OTHERS_ERROR)
+		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
+	if (key != NULL)
+		run->masks = list_make1(
+			psprintf("SELECT DISTINCT %s FROM %s", keys_sql(partitioning->keys),
+					 relation_sql_name(partitioning->source)));
 }
 
 static List *
@@ -341,8 +411,7 @@ reads_own_output(const Preparation *preparation)
 	Oid table = target_relation(run->target.table, false);
 	Statement *last = llast(preparation->script->statements);
 
-	if (preparation->use.query == NULL ||
-		!reads_relation(preparation->use.query, table))
+	if (!run->target.is_read)
 		return false;
 	return run->appends || table != run->partitioning->source ||
 		   last->selection.tie != TIE_AUTOMATIC;
@@ -372,6 +441,7 @@ prepare_target(const Preparation *preparation, List *packages,
 
 	run->appends |=
 		target->method != MODE_REPLACE && target->method != MODE_UPSERT;
+	target->is_read = target_is_among(target->table, preparation->use.reads);
 }
 
 /* Needs an active snapshot.  The caller saves the run. */
@@ -398,7 +468,10 @@ run_prepare(Run *run, bool warn)
 
 	/* The rows of a delta are visible only after the wait for their writers. */
 	PushActiveSnapshot(GetTransactionSnapshot());
+	spare_other_keys(preparation);
 	masks = masks_read(source, run->masks);
+	if (delta != NIL)
+		delta_check_coverage(run, masks);
 	packages = find_packages(run, list_concat_copy(masks, delta));
 	if (preparation->script->parameters > 0)
 		check_parameters(preparation, packages);

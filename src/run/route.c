@@ -203,7 +203,8 @@ route_target(Runner *runner)
 		return;
 
 	slices_lock_all(target);
-	PushActiveSnapshot(GetTransactionSnapshot());
+	PushActiveSnapshot(run->target.is_read ? GetActiveSnapshot()
+										   : GetTransactionSnapshot());
 	write_spool(runner, &level->target);
 	PopActiveSnapshot();
 }

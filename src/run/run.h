@@ -58,6 +58,7 @@ typedef struct Run
 	int worker_limit; /* partexec.max_workers */
 	int64 max_rows;
 	bool returns_errors;
+	bool all_or_nothing; /* it was begun with in_transaction */
 	Others others;
 	List *package_names;
 	int retries;

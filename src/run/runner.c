@@ -206,6 +206,7 @@ attempt(void *arg)
 										  : GetTransactionSnapshot());
 	if (task->package == NULL)
 		read_package(task);
+	level_keep_locks(runner);
 
 	/* Packages use all cores, and parallel workers would know no package. */
 	if (runner->run->partitioning->ncuts > 0)
@@ -284,6 +285,7 @@ try_package(Task *task)
 			transact(runner->host, runner->run,
 					 runner->level->holder ? 0 : STEP_PACKAGE, attempt, task);
 
+	runner->keeps_locks &= error == NULL;
 	messages_end_capture();
 	error_context_stack = callback.previous;
 	max_parallel_workers_per_gather = parallel_workers;

@@ -56,6 +56,7 @@ typedef struct Runner
 	MemoryContext context; /* of one package */
 	bool quick;			   /* was the last package? */
 	bool must_count;	   /* could a package exceed the row limit? */
+	bool keeps_locks;	   /* those of the level */
 } Runner;
 
 /* runner.c */
@@ -69,6 +70,8 @@ extern Level *level_create(int first, int end, Snapshot snapshot);
 extern Level *level_attach(dsm_handle handle);
 extern void level_detach(void);
 extern Spool *level_spool(Level *level, const SpoolLayout *layout, int ordinal);
+extern List *level_lock_relations(Runner *runner, int ordinal);
+extern void level_keep_locks(Runner *runner);
 extern Snapshot level_snapshot(const Level *level);
 extern BufFile *level_recording(Level *level, int ordinal, bool create);
 

@@ -14,7 +14,6 @@
 #include <signal.h>
 
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "utils/builtins.h"
@@ -22,7 +21,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "planner/reads.h"
 #include "run/leader.h"
 #include "run/maintenance.h"
 
@@ -271,33 +269,6 @@ replay(void *arg)
 	work_off_or_throw(leader);
 }
 
-static void
-lock_relations_read(Runner *runner, int ordinal)
-{
-	PackageValues values;
-	ListCell *lc;
-
-	if (runner->run->partitioning->ncuts > 0)
-		source_lock(runner->run->partitioning->source);
-	package_values(runner->run->partitioning,
-				   package_read(runner->reader, ordinal), &values);
-
-	foreach(lc, script_foreseeable(runner->script))
-	{
-		ListCell *query;
-		ListCell *relid;
-
-		foreach(query,
-				statement_queries(statement_analyze(
-					runner->script, ((Statement *) lfirst(lc))->raw, &values)))
-		{
-			foreach(relid, relations_read(lfirst(query)))
-				(void) find_all_inheritors(lfirst_oid(relid), AccessShareLock,
-										   NULL);
-		}
-	}
-}
-
 /*
  * A rewrite of a table would make it look empty to an older snapshot, so those
  * that the query reads are locked first, for as long as the snapshot lives.
@@ -305,10 +276,8 @@ lock_relations_read(Runner *runner, int ordinal)
 static void
 open_level_with_snapshot(Leader *leader)
 {
-	if (leader->run->target.name != NULL)
-		(void) target_relation(leader->run->target.table, false);
 	if (leader->holds_snapshot)
-		lock_relations_read(leader->runner, leader->first);
+		(void) level_lock_relations(leader->runner, leader->first);
 	PushActiveSnapshot(GetTransactionSnapshot());
 	open_level(leader);
 }

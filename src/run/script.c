@@ -234,20 +234,52 @@ changes_only_temporary(Node *statement)
 	return names != NIL;
 }
 
+typedef struct Names
+{
+	List *relations;
+	List *ctes;
+} Names;
+
 static bool
-may_reach(Node *node, Oid *relid)
+collect_names(Node *node, Names *names)
 {
 	if (node != NULL && IsA(node, RangeVar))
-	{
-		Oid named = RangeVarGetRelid((RangeVar *) node, NoLock, true);
-
-		return OidIsValid(named) && (get_rel_relkind(named) == RELKIND_VIEW ||
-									 relations_overlap(named, *relid));
-	}
-	return raw_expression_tree_walker(node, may_reach, relid);
+		names->relations = lappend(names->relations, node);
+	if (node != NULL && IsA(node, CommonTableExpr))
+		names->ctes = lappend(names->ctes,
+							  makeString(((CommonTableExpr *) node)->ctename));
+	return raw_expression_tree_walker(node, collect_names, names);
 }
 
-/* Might a statement after the first use this relation, as far as syntax tells? */
+/*
+ * The relations that the statements from number "first" on name, and those
+ * beneath them, as far as syntax tells.
+ */
+List *
+script_relations(const Script *script, int first)
+{
+	Names names = {NIL};
+	List *relids = NIL;
+	ListCell *lc;
+
+	for_each_from(lc, script->statements, first)
+		collect_names(walkable_part(((Statement *) lfirst(lc))->raw->stmt),
+					  &names);
+
+	foreach(lc, names.relations)
+	{
+		RangeVar *name = lfirst(lc);
+		Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+		if (OidIsValid(relid) &&
+			(name->schemaname != NULL ||
+			 !list_member(names.ctes, makeString(name->relname))))
+			relids = list_concat(relids, relations_beneath(relid));
+	}
+	return relids;
+}
+
+/* Might a statement after the first use this relation? */
 bool
 script_returns_to(const Script *script, Oid relid)
 {
@@ -257,11 +289,10 @@ script_returns_to(const Script *script, Oid relid)
 	{
 		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
 
-		if (IsA(statement, DoStmt) || IsA(statement, CallStmt) ||
-			may_reach(walkable_part(statement), &relid))
+		if (IsA(statement, DoStmt) || IsA(statement, CallStmt))
 			return true;
 	}
-	return false;
+	return any_overlaps(script_relations(script, 1), relid);
 }
 
 static bool

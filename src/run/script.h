@@ -17,8 +17,9 @@ typedef struct Statement
 	Selection selection;
 
 	CachedPlanSource *plans;
-	int columns;   /* of the query for a target, once it is known */
-	bool consults; /* it has consulted the package with the cached plans */
+	int columns;		/* of the query for a target, once it is known */
+	bool sees_deletion; /* it would find its slice of the target empty */
+	bool consults;		/* it has consulted the package with the cached plans */
 } Statement;
 
 typedef struct Script
@@ -44,6 +45,7 @@ typedef struct Execution
 /* script.c */
 extern Script *script_parse(const Run *run);
 extern void script_refuse_temporary(const Script *script);
+extern List *script_relations(const Script *script, int first);
 extern bool script_returns_to(const Script *script, Oid relid);
 extern List *script_foreseeable(const Script *script);
 extern Query *statement_analyze(const Script *script, RawStmt *raw,

@@ -56,6 +56,7 @@ static const struct
 	{offsetof(Run, worker_limit), FIELD_INT32},
 	{offsetof(Run, max_rows), FIELD_INT64},
 	{offsetof(Run, returns_errors), FIELD_BOOL},
+	{offsetof(Run, all_or_nothing), FIELD_BOOL},
 	{offsetof(Run, others), FIELD_KEYWORD, others_names},
 	{offsetof(Run, package_names), FIELD_TEXTS},
 	{offsetof(Run, retries), FIELD_INT32},
@@ -71,6 +72,7 @@ static const struct
 	{offsetof(Run, target.atomic), FIELD_BOOL},
 	{offsetof(Run, target.table), FIELD_TEXT},
 	{offsetof(Run, target.method), FIELD_KEYWORD, mode_names},
+	{offsetof(Run, target.is_read), FIELD_BOOL},
 	{offsetof(Run, partitioning), FIELD_PARTITIONING},
 	{offsetof(Run, packages), FIELD_INT32},
 	{offsetof(Run, weight), FIELD_INT64},
@@ -78,6 +80,7 @@ static const struct
 	{offsetof(Run, appends), FIELD_BOOL},
 	{offsetof(Run, position.next), FIELD_TEXT},
 	{offsetof(Run, position.sequence), FIELD_TEXT},
+	{offsetof(Run, position.coverage), FIELD_TEXT},
 	{offsetof(Run, starts), FIELD_INT32},
 	{offsetof(Run, created), FIELD_TIME},
 	{offsetof(Run, started), FIELD_TIME},
@@ -90,6 +93,9 @@ static const struct
 	{offsetof(Run, failure.message), FIELD_TEXT},
 	{offsetof(Run, failure.detail), FIELD_TEXT},
 };
+
+StaticAssertDecl(lengthof(fields) <= CATALOG_MAX_COLUMNS,
+				 "a run must fit in a CatalogRow");
 
 static void
 write_field(CatalogRow *row, int i, const void *field)

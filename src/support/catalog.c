@@ -136,12 +136,13 @@ catalog_function(const char *name)
 
 /*
  * Unlike catalog_function(), this works where the extension is not installed.
+ * Without a name, any of its functions will do.
  */
 bool
 is_partexec_function(Oid function, const char *name)
 {
 	return function >= FirstNormalObjectId &&
-		   strcmp(get_func_name(function), name) == 0 &&
+		   (name == NULL || strcmp(get_func_name(function), name) == 0) &&
 		   strcmp(get_namespace_name(get_func_namespace(function)),
 				  "partexec") == 0;
 }

@@ -104,6 +104,11 @@ window_check(const Managed *table)
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg(
 				"retention must be an interval with a unit, such as '2 years'"));
+	if (!follows_clock(key) &&
+		retention[strspn(retention, "0123456789+-.eE_ ")] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("retention must be a number, as the key \"%s\" is",
+					   key->name));
 	if (query_texts(psprintf(follows_clock(key)
 								 ? "SELECT '' WHERE %s::interval > '0'"
 								 : "SELECT '' FROM CAST(%s AS numeric) n"

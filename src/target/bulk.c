@@ -15,13 +15,11 @@
 #include "access/tableam.h"
 #include "access/tupconvert.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "executor/nodeModifyTable.h"
-#include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "storage/freespace.h"
 #include "storage/lmgr.h"
@@ -62,35 +60,13 @@ struct BulkWriter
 };
 
 static bool
-may_read_tables(Oid function, void *context)
-{
-	return function >= FirstNormalObjectId &&
-		   func_volatile(function) == PROVOLATILE_VOLATILE;
-}
-
-/* A user's volatile function would expect to see the rows written so far. */
-static bool
-could_see_rows(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, could_see_rows, context, 0);
-	if (IsA(node, CoerceToDomain) &&
-		could_see_rows((Node *) domain_checks(exprType(node)), context))
-		return true;
-	return check_functions_in_node(node, may_read_tables, context) ||
-		   expression_tree_walker(node, could_see_rows, context);
-}
-
-static bool
 checks_could_see_rows(Relation rel)
 {
 	TupleConstr *constraints = RelationGetDescr(rel)->constr;
 
 	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
 	{
-		if (could_see_rows(stringToNode(constraints->check[i].ccbin), NULL))
+		if (could_see_own_writes(stringToNode(constraints->check[i].ccbin)))
 			return true;
 	}
 	return false;
@@ -133,7 +109,7 @@ bulk_begin(ModifyTableState *insert, List *queries)
 	if (((ModifyTable *) insert->ps.plan)->onConflictAction !=
 			ONCONFLICT_NONE ||
 		insert->mt_transition_capture != NULL ||
-		could_see_rows((Node *) queries, NULL) ||
+		could_see_own_writes((Node *) queries) ||
 		(insert->mt_partition_tuple_routing == NULL &&
 		 !table_takes_batches(insert->resultRelInfo)))
 		return NULL;

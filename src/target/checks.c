@@ -9,15 +9,19 @@
 #include "access/relation.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "planner/current.h"
+#include "planner/groups.h"
 #include "planner/independence.h"
 #include "planner/reads.h"
 #include "target/target.h"
 
 #define refuse(...)                                                            \
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+	ereport(ERROR, errcode_refused(ERRCODE_INVALID_PARAMETER_VALUE),           \
+			__VA_ARGS__)
 
 /*
  * The target's columns that keys must be named like, or NIL if it needs none.
@@ -67,13 +71,90 @@ target_has_keys(const Target *target, List *keys)
 	return missing_key(target, keys) == NULL;
 }
 
-/* Does the query combine source rows that differ in these columns? */
-static bool
-aggregates_over(const TargetUse *use, List *keys)
+/* The table that receives the rows, beneath any simple views. */
+static Oid
+base_table(const char *name)
 {
-	return use->query != NULL &&
-		   find_source(use->query, use->partitioning->source, keys)->spanning !=
-			   NULL;
+	Oid relid = target_relation(name, false);
+	List *no_columns = NIL;
+
+	while (OidIsValid(view_base_relation(relid, &no_columns)))
+		relid = view_base_relation(relid, &no_columns);
+	return relid;
+}
+
+bool
+target_is_among(const char *name, List *relids)
+{
+	return any_overlaps(relids, base_table(name));
+}
+
+static bool
+is_no_key(Expr *expr, Oid eqop, void *arg)
+{
+	return false;
+}
+
+static bool
+combines_any_rows(Node *node, void *unused)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, combines_any_rows, unused);
+	return clause_spanning_groups((Query *) node, is_no_key, NULL) != NULL ||
+		   query_tree_walker((Query *) node, combines_any_rows, unused,
+							 QTW_IGNORE_JOINALIASES);
+}
+
+/*
+ * Might the query combine source rows that differ in these columns?  They cannot
+ * be followed through a temporary table, but a target that has them among its
+ * keys keeps them apart.
+ */
+static bool
+aggregates_over(const Target *target, Query *query, Oid source, List *keys)
+{
+	if (reads_relation(query, source))
+		return find_source(query, source, keys)->spanning != NULL;
+	return OidIsValid(temporary_table_read(query)) &&
+		   combines_any_rows((Node *) query, NULL) &&
+		   !target_has_keys(target, keys);
+}
+
+static void
+check_grouping(const Target *target, Query *query, Oid source, List *keys,
+			   bool is_delta)
+{
+	if (!aggregates_over(target, query, source, keys))
+		return;
+	if (is_delta)
+		refuse(
+			errmsg("cannot upsert the aggregates of a delta"),
+			errdetail(
+				"Results for whole groups would be lost to results for the new rows alone."));
+	refuse(
+		errmsg(
+			"cannot %s under a mask on %s, which the query does not group by",
+			mode_names[target->method], keys_sql(keys)),
+		errdetail(
+			"Results for whole groups would be lost to results for the masked rows alone."));
+}
+
+/* For each statement of a package, as not all can be analyzed before. */
+void
+target_check_grouping(const Target *target, Query *query,
+					  const Partitioning *partitioning, List *filters)
+{
+	ListCell *lc;
+
+	if (target->method != MODE_REPLACE && target->method != MODE_UPSERT)
+		return;
+	foreach(lc, filters)
+	{
+		Filter *filter = lfirst(lc);
+
+		check_grouping(target, query, partitioning->source, filter->keys,
+					   filter->source_only);
+	}
 }
 
 static void
@@ -102,20 +183,14 @@ check_slices(const Target *target, const TargetUse *use)
 					   missing, target->name),
 				errdetail(
 					"Rows outside the mask would be deleted and not recomputed."));
-		if (aggregates_over(use, lfirst(lc)))
-			refuse(
-				errmsg(
-					"cannot %s under a mask on %s, which the query does not group by",
-					mode, keys_sql(lfirst(lc))),
-				errdetail(
-					"Results for whole groups would be lost to results for the masked rows alone."));
+		if (use->query != NULL)
+			check_grouping(target, use->query, use->partitioning->source,
+						   lfirst(lc), false);
 	}
 
-	if (use->delta != NIL && aggregates_over(use, use->delta))
-		refuse(
-			errmsg("cannot upsert the aggregates of a delta"),
-			errdetail(
-				"Results for whole groups would be lost to results for the new rows alone."));
+	if (use->delta != NIL && use->query != NULL)
+		check_grouping(target, use->query, use->partitioning->source,
+					   use->delta, true);
 }
 
 static void
@@ -128,8 +203,7 @@ check_purge(const Target *target, const TargetUse *use)
 				   "All rows of %s would be deleted, and only some recomputed.",
 				   target->name),
 			   errhint("Use mode => 'replace'."));
-	if (use->query != NULL &&
-		reads_relation(use->query, target_relation(target->table, false)))
+	if (target_is_among(target->table, use->reads))
 		refuse(errmsg("cannot purge %s, which the query reads", target->name),
 			   errdetail("Its rows would be deleted before they are read."));
 }
@@ -137,15 +211,11 @@ check_purge(const Target *target, const TargetUse *use)
 static void
 check_foreign_keys(const Target *target)
 {
-	Oid relid = target_relation(target->table, false);
+	Oid relid = base_table(target->table);
 	Relation constraints = table_open(ConstraintRelationId, AccessShareLock);
 	SysScanDesc scan =
 		systable_beginscan(constraints, InvalidOid, false, NULL, 0, NULL);
-	List *no_columns = NIL;
 	HeapTuple tuple;
-
-	while (OidIsValid(view_base_relation(relid, &no_columns)))
-		relid = view_base_relation(relid, &no_columns);
 
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
@@ -181,9 +251,8 @@ target_check(const Target *target, const TargetUse *use)
 			errdetail(
 				"The rows of earlier loads would be deleted and not loaded again."));
 
-	if (target->method == MODE_STAGE && use->query != NULL &&
-		stage_table(target->name) != NULL &&
-		reads_relation(use->query, target_relation(target->name, false)))
+	if (target->method == MODE_STAGE && stage_table(target->name) != NULL &&
+		target_is_among(target->name, use->reads))
 		refuse(errmsg("cannot refresh the stage %s from itself", target->name),
 			   errdetail("Its rows would be deleted before they are read."));
 

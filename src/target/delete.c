@@ -5,7 +5,10 @@
  * Two runs that replaced one slice at once would both leave their rows.  So a
  * package locks its slice, and deletes what is there then.  A run that has
  * routed the target deletes what was there at that time, so it locks all slices
- * before it does.
+  * before it does.
+ *
+ * A query that reads its own target has computed the new rows from those of its
+ * snapshot.  Then just these may go: any other would be a write that is lost.
  */
 #include "postgres.h"
 
@@ -35,30 +38,21 @@ delete_statement(const Target *target)
 }
 
 static Sql *
-slice_statement(const Target *target)
+on_slice(Sql *sql)
 {
-	Sql *sql = delete_statement(target);
-
 	sql_add_package(sql, current_package->partitioning,
 					current_package->package);
 	sql_add_filters(sql, current_package->filters);
 	return sql;
 }
 
-/* Deletes what is there now, whatever snapshot the query reads. */
-static void
-run_delete(Sql *sql)
-{
-	PushActiveSnapshot(GetTransactionSnapshot());
-	sql_run(sql, NULL, NULL);
-	PopActiveSnapshot();
-	CommandCounterIncrement();
-}
-
 void
 target_purge(const Target *target)
 {
-	run_delete(delete_statement(target));
+	PushActiveSnapshot(GetTransactionSnapshot());
+	sql_run(delete_statement(target), NULL, NULL);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
 }
 
 static void
@@ -86,26 +80,74 @@ lock_own_slice(Oid target)
 		LOCK_SLICE, ExclusiveLock);
 }
 
-/* "spool" is the package's bucket if the target has been routed, or NULL. */
+static bool
+add_to_checksum(TupleTableSlot *row, void *checksum)
+{
+	*(uint64 *) checksum += DatumGetUInt64(row->tts_values[0]);
+	return true;
+}
+
+/* Under the active snapshot.  Adds up the numbers that the statement returns. */
+static uint64
+run_on_slice(Sql *sql, Spool *spool)
+{
+	Selection selection = {.text = sql->text, .is_selected = true};
+	uint64 checksum = 0;
+
+	selection_expect(&selection, spool);
+	sql_run(on_slice(sql), add_to_checksum, &checksum);
+	selection_expect(NULL, NULL);
+	return checksum;
+}
+
+static void
+delete_rows_read(const Target *target, Spool *spool)
+{
+	Oid relid = target_relation(target->table, false);
+	char *version =
+		psprintf("pg_catalog.hashtextextended((%s)::pg_catalog.text, 0)",
+				 source_pages(relid) >= 0 ? "ROW(slice.tableoid, slice.ctid)"
+										  : "ROW(slice.*)");
+	uint64 read = run_on_slice(sql_analyze(psprintf("SELECT %s FROM %s slice",
+													version, target->table)),
+							   spool);
+
+	if (read !=
+		run_on_slice(sql_analyze(psprintf("DELETE FROM %s slice RETURNING %s",
+										  target->table, version)),
+					 spool))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("rows of %s have changed since the run has read them",
+					   target->name),
+				errdetail("Replacing them would undo that change."));
+}
+
+/*
+ * "spool" is the package's bucket if the target has been routed, or NULL.  The
+ * active snapshot is the query's.
+ */
 void
 slice_clear(const Target *target, Spool *spool)
 {
-	Sql *sql = slice_statement(target);
-	Selection selection = {.text = sql->text, .is_selected = true};
-
 	if (spool == NULL)
 		lock_own_slice(target_relation(target->table, false));
 
-	selection_expect(&selection, spool);
-	run_delete(sql);
-	selection_expect(NULL, NULL);
+	if (target->is_read)
+		delete_rows_read(target, spool);
+	else
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		(void) run_on_slice(delete_statement(target), spool);
+		PopActiveSnapshot();
+	}
+	CommandCounterIncrement();
 }
 
 /* Plan the deletion of the slice, and execute nothing. */
 void
 slice_probe(const Target *target, Routing *probe)
 {
-	Sql *sql = slice_statement(target);
+	Sql *sql = on_slice(delete_statement(target));
 	Selection selection = {.text = sql->text, .is_selected = true};
 
 	selection_probe(&selection, QueryRewrite(sql->query), NULL, probe);

@@ -22,6 +22,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -40,6 +41,7 @@ typedef struct Origin
 {
 	Oid table;	  /* beneath any view */
 	Oid sequence; /* invalid for now() */
+	int32 typmod;
 } Origin;
 
 static void
@@ -83,12 +85,16 @@ origin_of(Oid source, const Key *key)
 	Oid type = key->type->type_id;
 	Oid base;
 	Relation rel;
+	Form_pg_attribute column;
 	Node *expr;
 
 	while (OidIsValid(base = view_base_relation(origin.table, &attnums)))
 		origin.table = base;
 
 	rel = relation_open(origin.table, AccessShareLock);
+	column = TupleDescAttr(RelationGetDescr(rel), linitial_int(attnums) - 1);
+	origin.typmod = column->atttypmod;
+	(void) getBaseTypeAndTypmod(column->atttypid, &origin.typmod);
 	expr = strip_implicit_coercions(
 		build_column_default(rel, linitial_int(attnums)));
 	relation_close(rel, NoLock);
@@ -295,10 +301,12 @@ next_time(Key *key, const Origin *origin)
 	wait_for_writers(origin);
 	next = TimestampTzGetDatum(
 		oldest_transaction_start(GetCurrentTransactionStartTimestamp()));
-	return key_to_text(key,
-					   key->type->type_id == TIMESTAMPOID
-						   ? DirectFunctionCall1(timestamptz_timestamp, next)
-						   : next);
+	if (key->type->type_id == TIMESTAMPOID)
+		next = DirectFunctionCall1(timestamptz_timestamp, next);
+
+	/* The column rounds the time of a later row in the same way. */
+	return key_to_text(key, DirectFunctionCall2(timestamp_scale, next,
+												Int32GetDatum(origin->typmod)));
 }
 
 /*

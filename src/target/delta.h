@@ -11,6 +11,7 @@ typedef struct DeltaPosition
 {
 	char *next;		/* rows below it are loaded; NULL before any is */
 	char *sequence; /* the last value that the column's sequence had given */
+	char *coverage; /* a checksum of what lists and masks have selected */
 } DeltaPosition;
 
 extern List *delta_key(Oid source, const char *column);

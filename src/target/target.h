@@ -34,6 +34,8 @@ typedef struct Target
 	 */
 	char *table;
 	TargetMode method;
+
+	bool is_read; /* by the run itself */
 } Target;
 
 /* What a run asks for, as far as it decides whether rows could be lost. */
@@ -41,6 +43,7 @@ typedef struct TargetUse
 {
 	const Partitioning *partitioning;
 	Query *query; /* rewritten; NULL if it cannot be analyzed yet */
+	List *reads;  /* the relations that any statement may read */
 	List *masks;  /* a list of keys for each */
 	List *delta;  /* its key, or NIL */
 	bool some_packages;
@@ -55,6 +58,7 @@ extern RawStmt *target_insert(const Target *target, RawStmt *query,
 /* delete.c */
 extern void target_purge(const Target *target);
 extern void slice_clear(const Target *target, Spool *spool);
+
 extern void slice_probe(const Target *target, Routing *probe);
 extern bool slices_are_routable(Oid target, const Partitioning *partitioning);
 extern void slices_lock_all(Oid target);
@@ -62,6 +66,10 @@ extern void slices_lock_all(Oid target);
 /* checks.c */
 extern List *target_key_columns(const Target *target);
 extern bool target_has_keys(const Target *target, List *keys);
+extern bool target_is_among(const char *name, List *relids);
+extern void target_check_grouping(const Target *target, Query *query,
+								  const Partitioning *partitioning,
+								  List *filters);
 extern void target_check(const Target *target, const TargetUse *use);
 
 /* create.c */

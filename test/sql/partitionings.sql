@@ -71,7 +71,7 @@ SELECT partexec.add_package('PAR1', 'R01', low => 1, high => 100),
 SELECT packages('PAR1');
 SELECT error_of(format('SELECT partexec.add_package(%L, %s)', 'PAR1', arguments))
 FROM unnest(ARRAY[
-	$$'X', value => 50$$, $$'X', low => 106, high => 901$$, $$'X', in_list => ARRAY[200, 200]$$,
+	$$'X', value => 50$$, $$'X', low => 106, high => 901$$,
 	$$'X', in_list => '{NULL}'$$, $$'R01', value => 300$$, $$'X'$$, $$'X', value => 300, low => 400$$,
 	$$'X', low => 400, high => 300$$, $$'X', value => 1.5$$, $$'X', value => 300, level => -1$$,
 	$$' ', value => 300$$, $$NULL, value => 300$$]) AS arguments;

@@ -95,4 +95,43 @@ is( sql("SELECT max(attempts) FROM partexec.packages WHERE run_id IN
 		'120|120', 'a run into a target reads one snapshot');
 }
 
+{
+	my $gates = gate_closed_at(1);
+	my $run   = sql(
+		"SELECT partexec.start('SELECT id + 0 * gate(grp), grp, n + 1 FROM items',
+			by => 'groups', target => 'items', mode => 'replace', workers => 1, on_error => 'return')");
+
+	await_blocked(1);
+	sql('INSERT INTO items VALUES (1000, 2, 0); UPDATE items SET n = 500 WHERE id = 2;
+		 DELETE FROM items WHERE id = 3');
+	undef $gates;
+	sql("CALL partexec.wait($run)");
+	is( sql("SELECT package_id, sqlstate FROM partexec.packages
+			 WHERE run_id = $run AND status <> 'succeeded' ORDER BY 1"),
+		"groups.3|40001\ngroups.4|40001",
+		'a table is not replaced from rows that have changed');
+	sql("CALL partexec.resume($run)");
+	is(sql('SELECT id, n FROM items WHERE id IN (1, 2, 3, 1000) ORDER BY id'),
+		"1|1\n2|501\n1000|0", 'no write of another connection is lost');
+}
+
+# A package that queued behind the DDL would pass its lock_timeout.
+{
+	my $gates = gate_closed_at(1);
+	my $ddl   = Client->new($node);
+	my $run   = sql(
+		"CREATE FUNCTION patient_gate(int) RETURNS int LANGUAGE sql SET lock_timeout = 0 AS 'SELECT gate(\$1)';
+		 SET lock_timeout = '50ms';
+		 SELECT partexec.start('SELECT id + 0 * patient_gate(grp) FROM items',
+			by => 'groups', target => 'copy', workers => 1);
+		 RESET lock_timeout");
+
+	await_blocked(1);
+	$ddl->attempt('ALTER TABLE items ADD extra int');
+	await_blocked(2);
+	undef $gates;
+	sql("CALL partexec.wait($run)");
+	is(status_of($run), 'succeeded', 'DDL that waits for a run does not hold it up');
+}
+
 done_testing();

@@ -261,6 +261,10 @@ like(error_of(block_of($sums)), qr/08001: could not connect to server "shard1"/,
 is(sql(block_of('SELECT region, count(*) FROM regions GROUP BY 1', "partexec.by_partition('regions')") . ' WHERE region = 3'),
 	'3|10', 'but a pruned one is not needed');
 
+my $rows = sql('SELECT count(*), sum(id) FROM ledger');
+sql(q{CALL partexec.run('TABLE ledger', partexec.by_partition('ledger'), target => 'ledger', mode => 'replace')});
+is(sql('SELECT count(*), sum(id) FROM ledger'), $rows, 'shards are read before they are replaced');
+
 # A standby runs blocks, in workers and on shards.
 my $standby = PostgreSQL::Test::Cluster->new('standby');
 

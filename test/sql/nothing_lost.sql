@@ -1,0 +1,125 @@
+-- Runs that could lose rows, or repeat them, in ways that their statement hides.
+\i test/setup.sql
+\i test/plain.sql
+SET client_min_messages = warning;
+\set VERBOSITY terse
+
+CREATE TABLE items (id int PRIMARY KEY, k text, x int);
+CREATE PROCEDURE refill() LANGUAGE sql
+	AS $$TRUNCATE items; INSERT INTO items SELECT n, 'k' || n % 3, 1 FROM generate_series(1, 30) n$$;
+CREATE VIEW state AS SELECT count(*), min(x), max(x) FROM items;
+SELECT FROM partexec.create_partitioning('keys', partexec.by_value('items', 'k'));
+CALL refill();
+
+-- A volatile function reads the slice that is being replaced.
+CREATE FUNCTION raised(key text) RETURNS SETOF items LANGUAGE sql AS 'SELECT id, k, x + 1 FROM items WHERE k = key';
+CALL partexec.run('SELECT * FROM raised($1)', 'keys', target => 'items', mode => 'replace');
+TABLE state;
+CREATE TABLE key_list AS SELECT DISTINCT k FROM items;
+CALL partexec.run('SELECT * FROM raised($1)', partexec.by_value('key_list', 'k'), target => 'items', mode => 'replace');
+TABLE state;
+
+-- purge, where the target is read beneath a view, by an earlier statement or by a function.
+CREATE VIEW same AS TABLE items;
+SELECT refusal(statement, $$'keys', mode => 'purge', target => $$ || quote_literal(target)) FROM (VALUES
+	('TABLE items', 'same'),
+	('CREATE TEMP TABLE part AS TABLE items; TABLE part', 'items'),
+	('CREATE TEMP TABLE part (LIKE key_list); INSERT INTO part VALUES ($1); SELECT same.* FROM same JOIN part USING (k)', 'items'),
+	('SELECT * FROM raised($1)', 'items')) AS v (statement, target);
+TABLE state;
+
+-- replace without "by" treats the keys that the source lacks as others.
+CREATE TABLE december AS SELECT date '2024-12-01' AS month, 5 AS amount;
+CREATE TABLE year AS SELECT make_date(2024, m, 1) AS month, 1::bigint AS amount FROM generate_series(1, 12) m;
+\set totals 'SELECT month, sum(amount) FROM december GROUP BY month'
+SELECT refusal(:'totals', $$target => 'year', mode => 'replace'$$) LIKE '23514:%' AS refused;
+CALL partexec.run(:'totals', target => 'year', mode => 'replace', others => 'skip');
+SELECT count(*), sum(amount) FROM year;
+CALL partexec.run(:'totals', target => 'year', mode => 'replace', others => 'include');
+CALL partexec.run(:'totals', target => 'year', mode => 'replace');
+SELECT count(*), sum(amount) FROM year;
+
+-- And so are the target's rows that no partition of the source would take.
+CREATE TABLE low (n int) PARTITION BY RANGE (n);
+CREATE TABLE low_0 PARTITION OF low FOR VALUES FROM (0) TO (10);
+INSERT INTO low VALUES (1);
+CREATE TABLE any_n AS SELECT 50 AS n;
+SELECT refusal('TABLE low', $$partexec.by_partition('low'), target => 'any_n', mode => 'replace'$$);
+CALL partexec.run('TABLE low', partexec.by_partition('low'), target => 'any_n', mode => 'replace', others => 'include');
+TABLE any_n;
+
+-- in_package in a view that is only looked into does not select the statement's rows.
+CALL refill();
+CREATE TABLE sums (k text PRIMARY KEY, x bigint);
+CREATE VIEW own_sums AS SELECT * FROM sums WHERE partexec.in_package(k);
+CALL partexec.run('UPDATE items SET x = x + 1 WHERE k NOT IN (SELECT k FROM own_sums)', 'keys');
+TABLE state;
+CREATE TABLE copies (LIKE items);
+CALL partexec.run('SELECT items.* FROM items LEFT JOIN own_sums USING (k)', 'keys', target => 'copies');
+SELECT same_rows('TABLE copies', 'TABLE items');
+
+-- Partial aggregates must not be upserted by way of a temporary table.
+\set staged 'CREATE TEMP TABLE part AS TABLE items; SELECT k, sum(x) FROM part GROUP BY k'
+SELECT refusal(:'staged', $$'keys', target => 'sums', mode => 'upsert', mask => 'SELECT 1 AS id'$$);
+SELECT refusal('CREATE TEMP TABLE part AS SELECT k, sum(x) FROM items GROUP BY k; TABLE part',
+	$$'keys', target => 'sums', mode => 'upsert', mask => 'SELECT 1 AS id'$$);
+CALL partexec.run(:'staged', 'keys', target => 'sums', mode => 'upsert', mask => $$SELECT 'k1' AS k$$);
+TABLE sums;
+
+-- ON CONFLICT can assign a key, and can append.
+SELECT refusal($$INSERT INTO items SELECT * FROM items WHERE partexec.in_package(k)
+	ON CONFLICT (id) DO UPDATE SET k = 'k2'$$, $$'keys'$$);
+CALL partexec.run('INSERT INTO copies TABLE items ON CONFLICT DO NOTHING', 'keys');
+SELECT error_of($$CALL partexec.resume(partexec.last_run(), 'k1', wait => false)$$) LIKE '22023:%' AS refused;
+CALL partexec.run('INSERT INTO copies SELECT * FROM items WHERE k = $1', 'keys');
+SELECT error_of($$CALL partexec.resume(partexec.last_run(), 'k1', wait => false)$$) LIKE '22023:%' AS refused;
+
+-- A later run has taken the place of a failed one.
+\set dividing 'SELECT id, k, 2 / x FROM items'
+UPDATE items SET x = 0 WHERE id = 1;
+CALL partexec.run(:'dividing', 'keys', target => 'copies', mode => 'purge', on_error => 'return');
+SELECT partexec.last_run() AS failed \gset
+CALL partexec.run('TABLE items', 'keys', target => 'copies', mode => 'purge');
+SELECT error_of(format('CALL partexec.resume(%s, wait => false)', :failed)) LIKE '55000:%' AS refused;
+
+-- What has begun as all or nothing stays so.
+TRUNCATE copies;
+CALL partexec.run('INSERT INTO copies ' || :'dividing', 'keys', in_transaction => true, on_error => 'return');
+CALL partexec.resume(partexec.last_run());
+SELECT count(*) FROM copies;
+UPDATE items SET x = 1;
+CALL partexec.resume(partexec.last_run());
+SELECT count(*) FROM copies;
+
+-- A delta by a time that is rounded: the second row gets the time of the first run.
+CREATE TABLE events (id serial, k text DEFAULT 'a', at timestamptz(0) DEFAULT now());
+CREATE TABLE loaded (id int);
+CREATE FUNCTION sleep_until_fraction(f float8) RETURNS void LANGUAGE sql
+	AS 'SELECT pg_sleep(1 + f - extract(epoch FROM clock_timestamp())::numeric % 1)';
+SELECT FROM sleep_until_fraction(0.02);
+CALL partexec.run('SELECT id FROM events', target => 'loaded', name => 'rounded', delta => 'at');
+INSERT INTO events DEFAULT VALUES;
+SELECT FROM sleep_until_fraction(0.6);
+CALL partexec.run('SELECT id FROM events', target => 'loaded', name => 'rounded', delta => 'at');
+TABLE loaded;
+
+-- A delta's list and mask must select the same keys, unless they are not the delta's.
+INSERT INTO events (k) VALUES ('b');
+SELECT FROM partexec.create_partitioning('listed', partexec.by_list('events', 'k'));
+SELECT FROM partexec.add_package('listed', 'A', in_list => ARRAY['a', 'a']);
+CREATE TABLE wanted AS SELECT 'a' AS k;
+CREATE VIEW deltas AS SELECT name, refusal('SELECT FROM events', format($$delta => 'id', name => %L, $$, name) || options)
+	FROM (VALUES ('skipping', $$by => 'listed', others => 'skip'$$), ('named', $$by => 'listed', packages => 'a'$$),
+				 ('masked', $$mask => 'TABLE wanted'$$)) AS v (name, options);
+TABLE deltas;
+SELECT FROM partexec.add_package('listed', 'B', 'b');
+INSERT INTO wanted VALUES ('b');
+TABLE deltas;
+
+-- A delta that has loaded nothing can be corrected.
+TRUNCATE loaded;
+CALL partexec.run('SELECT id / 0 FROM events', target => 'loaded', name => 'typo', delta => 'id', on_error => 'return');
+SELECT partexec.last_run() AS failed \gset
+CALL partexec.run('SELECT id FROM events', target => 'loaded', name => 'typo', delta => 'id');
+SELECT error_of(format('CALL partexec.resume(%s, wait => false)', :failed)) LIKE '55000:%' AS refused;
+SELECT same_rows('TABLE loaded', 'SELECT id FROM events');
