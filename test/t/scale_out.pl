@@ -233,6 +233,10 @@ is(sql($as_clerk), $expected, 'with a password it works');
 sql('ALTER TABLE ledger ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON ledger USING (id = 7)');
 is(sql($as_clerk), '7|9', 'row security applies');
 
+my $rows = sql('SELECT count(*), sum(id) FROM ledger');
+sql(q{CALL partexec.run('TABLE ledger', partexec.by_partition('ledger'), target => 'ledger', mode => 'replace')});
+is(sql('SELECT count(*), sum(id) FROM ledger'), $rows, 'shards are read before they are replaced');
+
 # Starts a block that waits on both shards at once, then calls the action, and
 # returns the block's error.
 sub interrupt_block
@@ -260,10 +264,6 @@ sql("ALTER SERVER shard1 OPTIONS (ADD use_remote_estimate 'true')");
 like(error_of(block_of($sums)), qr/08001: could not connect to server "shard1"/, 'so is one that is down');
 is(sql(block_of('SELECT region, count(*) FROM regions GROUP BY 1', "partexec.by_partition('regions')") . ' WHERE region = 3'),
 	'3|10', 'but a pruned one is not needed');
-
-my $rows = sql('SELECT count(*), sum(id) FROM ledger');
-sql(q{CALL partexec.run('TABLE ledger', partexec.by_partition('ledger'), target => 'ledger', mode => 'replace')});
-is(sql('SELECT count(*), sum(id) FROM ledger'), $rows, 'shards are read before they are replaced');
 
 # A standby runs blocks, in workers and on shards.
 my $standby = PostgreSQL::Test::Cluster->new('standby');
