@@ -220,7 +220,8 @@ consider_spool(Block *block)
 
 	found = local_probe(&block->job, block->local_shares);
 	block->spools =
-		!found.by_address && routing_pays(&found, shares, &block->layout);
+		!found.by_address &&
+		routing_pays(&found, partitioning->keys, shares, &block->layout);
 	if (block->spools)
 		trace_decision("routing the source to %d packages in one pass", shares);
 }

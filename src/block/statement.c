@@ -207,7 +207,7 @@ tie_to_package(Query *statement, const Partitioning *partitioning)
 	if (problem != NULL)
 		refuse_selection(problem);
 	select_on_source(use, false);
-	(void) expand_in_package(statement);
+	ignore_in_package(statement);
 	return true;
 }
 

@@ -34,8 +34,10 @@ typedef struct Expansion
 	List *queries;	  /* the enclosing ones, innermost first */
 	bool guarded;
 	List *tested; /* the keys that the calls name */
-	List
-		*guards; /* predicates that select the rows the current query changes */
+	bool ignores; /* every call is true */
+
+	/* Predicates that select the rows which the current query changes. */
+	List *guards;
 } Expansion;
 
 static bool
@@ -73,39 +75,76 @@ calls_in_package(Query *statement)
 typedef struct Position
 {
 	Oid functions[2];
-	bool aside; /* the statement has rows even where this part has none */
+	List *queries; /* the enclosing ones, innermost first */
+	bool aside;	   /* the statement has rows even where this part has none */
 } Position;
+
+static bool find_deciding_call(Node *node, Position *outer);
+
+static bool
+entry_has_deciding_call(RangeTblEntry *rte, Position *position)
+{
+	Position at_cte = *position;
+	ListCell *lc;
+
+	if (rte->rtekind == RTE_SUBQUERY)
+		return !(position->aside && OidIsValid(rte_relation(rte))) &&
+			   find_deciding_call((Node *) rte->subquery, position);
+	if (rte->rtekind != RTE_CTE || rte->self_reference)
+		return false;
+
+	at_cte.queries = list_copy_tail(position->queries, (int) rte->ctelevelsup);
+	foreach(lc, linitial_node(Query, at_cte.queries)->cteList)
+	{
+		CommonTableExpr *cte = lfirst(lc);
+
+		if (strcmp(cte->ctename, rte->ctename) == 0)
+			return find_deciding_call(cte->ctequery, &at_cte);
+	}
+	return false;
+}
+
+static bool
+query_has_deciding_call(Query *query, const Position *outer)
+{
+	Position position = *outer;
+	ListCell *lc;
+
+	position.queries = lcons(query, list_copy(outer->queries));
+	foreach(lc, query->rtable)
+	{
+		List *unused = NIL;
+
+		position.aside =
+			outer->aside || walk_joins((Node *) query->jointree,
+									   foreach_current_index(lc) + 1, &unused);
+		if (entry_has_deciding_call(lfirst(lc), &position))
+			return true;
+	}
+	position.aside = outer->aside;
+	return (query->hasModifyingCTE &&
+			find_call((Node *) query->cteList, position.functions)) ||
+		   query_tree_walker(query, find_deciding_call, &position,
+							 QTW_IGNORE_RC_SUBQUERIES);
+}
 
 static bool
 find_deciding_call(Node *node, Position *outer)
 {
 	Position position = *outer;
-	ListCell *lc;
 
 	if (node == NULL || is_call(node, outer->functions))
 		return node != NULL;
+	if (IsA(node, Query))
+		return query_has_deciding_call((Query *) node, outer);
 
-	position.aside |=
-		is_notclause(node) || is_orclause(node) || IsA(node, TargetEntry) ||
-		(IsA(node, SubLink) && ((SubLink *) node)->subLinkType == ALL_SUBLINK);
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, find_deciding_call, &position);
-
-	foreach(lc, ((Query *) node)->rtable)
-	{
-		RangeTblEntry *rte = lfirst(lc);
-		List *unused = NIL;
-
-		position.aside =
-			outer->aside || walk_joins((Node *) ((Query *) node)->jointree,
-									   foreach_current_index(lc) + 1, &unused);
-		if (rte->rtekind == RTE_SUBQUERY &&
-			!(position.aside && OidIsValid(rte_relation(rte))) &&
-			find_deciding_call((Node *) rte->subquery, &position))
-			return true;
-	}
-	return query_tree_walker((Query *) node, find_deciding_call, outer,
-							 QTW_IGNORE_RT_SUBQUERIES);
+	if (IsA(node, SubLink))
+		position.aside |= ((SubLink *) node)->subLinkType != EXISTS_SUBLINK &&
+						  ((SubLink *) node)->subLinkType != ANY_SUBLINK;
+	else
+		position.aside |= !IsA(node, List) && !IsA(node, FromExpr) &&
+						  !IsA(node, JoinExpr) && !is_andclause(node);
+	return expression_tree_walker(node, find_deciding_call, &position);
 }
 
 /*
@@ -344,7 +383,7 @@ expand_call(Expansion *expansion, FuncExpr *call)
 									GetUserId() != current_package->owner};
 	Expr *predicate;
 
-	if (current_package->partitioning->ncuts == 0)
+	if (current_package->partitioning->ncuts == 0 || expansion->ignores)
 		return makeBoolConst(true, false);
 
 	for (int n = is_as ? 1 : 0; n < list_length(call->args); n++)
@@ -432,6 +471,17 @@ expand_in_package(Query *statement)
 	if (find_call((Node *) statement, expansion->functions))
 		expand_node((Node *) statement, expansion);
 	return expansion->tested;
+}
+
+/* Make the calls in a statement true, as they are outside any package. */
+void
+ignore_in_package(Query *statement)
+{
+	Expansion *expansion = expansion_create();
+
+	expansion->ignores = true;
+	if (find_call((Node *) statement, expansion->functions))
+		expand_node((Node *) statement, expansion);
 }
 
 PG_FUNCTION_INFO_V1(partexec_in_package_support);

@@ -9,6 +9,7 @@
 
 extern bool calls_in_package(Query *statement);
 extern bool selects_by_in_package(Query *statement, const SourceUse *use);
+extern void ignore_in_package(Query *statement);
 extern bool asks_for_package(Query *statement);
 extern List *expand_in_package(Query *statement);
 

@@ -167,14 +167,21 @@ any_overlaps(List *relids, Oid relid)
 	return false;
 }
 
+/* Is it a user's, and free to read tables? */
+bool
+function_may_read(Oid function)
+{
+	return function >= FirstNormalObjectId &&
+		   func_volatile(function) != PROVOLATILE_IMMUTABLE &&
+		   !is_partexec_function(function, NULL);
+}
+
 static bool
 may_read_tables(Oid function, void *volatile_only)
 {
-	return function >= FirstNormalObjectId &&
-		   (*(bool *) volatile_only
-				? func_volatile(function) == PROVOLATILE_VOLATILE
-				: func_volatile(function) != PROVOLATILE_IMMUTABLE &&
-					  !is_partexec_function(function, NULL));
+	return function_may_read(function) &&
+		   (!*(bool *) volatile_only ||
+			func_volatile(function) == PROVOLATILE_VOLATILE);
 }
 
 static bool

@@ -20,6 +20,7 @@ extern List *relations_beneath(Oid relid);
 extern bool any_overlaps(List *relids, Oid relid);
 
 extern List *domain_checks(Oid domain);
+extern bool function_may_read(Oid function);
 extern bool has_hidden_reads(Node *node);
 extern bool could_see_own_writes(Node *node);
 

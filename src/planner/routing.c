@@ -310,7 +310,8 @@ spool_cost(const Routing *probe, bool has_conditions)
 
 /* Decide on a probe's findings, and if a spool pays, say what it must hold. */
 bool
-routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
+routing_pays(const Routing *probe, List *keys, int packages,
+			 SpoolLayout *layout)
 {
 	Oid source = probe->relid;
 	List *attnums = probe->by_address ? unique_key_columns(source) : NIL;
@@ -325,6 +326,10 @@ routing_pays(const Routing *probe, int packages, SpoolLayout *layout)
 			spool_cost(probe, fit))
 		return false;
 
+	layout->nprimary = list_length(attnums);
+	foreach(lc, attnums != NIL ? keys : NIL)
+		attnums = lappend_int(attnums,
+							  get_attnum(source, ((Key *) lfirst(lc))->name));
 	while (!probe->by_address &&
 		   (member = bms_next_member(probe->columns, member)) >= 0)
 		attnums =

@@ -33,7 +33,7 @@ extern void consider_routing(PlannerInfo *root, RelOptInfo *rel,
 extern Routing routing_through(Spool *spool);
 extern Routing *routing_offer(Routing *routing);
 extern bool routing_may_pay(Oid relid, int packages);
-extern bool routing_pays(const Routing *probe, int packages,
+extern bool routing_pays(const Routing *probe, List *keys, int packages,
 						 SpoolLayout *layout);
 
 #endif

@@ -288,6 +288,7 @@ select_package(Query *statement, Selection *selection)
 	else
 	{
 		select_on_source(use, false);
+		ignore_in_package(statement);
 		selection->tie = TIE_AUTOMATIC;
 	}
 

@@ -72,12 +72,31 @@ package_parameters(const Script *script)
 	return list;
 }
 
-static void
-check_groupings(const Run *run, List *queries)
+/* Do the rows of statement number n go to the target, perhaps by way of a table? */
+static bool
+feeds_target(const Script *script, int n)
 {
+	Statement *statement = list_nth(script->statements, n);
+	List *later = script_relations(script, n + 1);
 	ListCell *lc;
 
-	foreach(lc, queries)
+	foreach(lc, list_difference_oid(script_relations_written(script, n + 1),
+									script_relations_written(script, n)))
+	{
+		if (any_overlaps(later, lfirst_oid(lc)))
+			return true;
+	}
+	return statement->fills_target ||
+		   changes_only_temporary(statement->raw->stmt);
+}
+
+static void
+check_groupings(const Script *script, int n, List *queries)
+{
+	const Run *run = script->run;
+	ListCell *lc;
+
+	foreach(lc, feeds_target(script, n) ? queries : NIL)
 	{
 		Query *query = lfirst(lc);
 		ListCell *inner;
@@ -86,15 +105,16 @@ check_groupings(const Run *run, List *queries)
 						   ? statement_queries(query)
 						   : list_make1(query))
 			target_check_grouping(&run->target, lfirst(inner),
+								  script_relations_written(script, n),
 								  run->partitioning, current_package->filters);
 	}
 }
 
-/* A foreign server, like a volatile function, knows nothing of the snapshot. */
+/* A function may take a new snapshot, and a foreign server knows of none. */
 static bool
 sees_deletion(List *queries)
 {
-	return could_see_own_writes((Node *) queries) ||
+	return has_hidden_reads((Node *) queries) ||
 		   (queries != NIL && reads_foreign_table(linitial(queries)));
 }
 
@@ -112,8 +132,9 @@ prepare(const Pass *pass, Statement *statement)
 	List *queries = pg_analyze_and_rewrite_fixedparams(copyObject(raw), sql,
 													   types, count, NULL);
 
-	if (current_package->filters != NIL && !pass->replays)
-		check_groupings(pass->script->run, queries);
+	if (current_package->filters != NIL &&
+		list_length(pass->script->statements) > 1 && !pass->replays)
+		check_groupings(pass->script, pass->position - 1, queries);
 	statement->sees_deletion = statement->selection.fills_slice &&
 							   !pass->replays && sees_deletion(queries);
 

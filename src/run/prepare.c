@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -32,6 +33,7 @@ typedef struct Preparation
 	Script *script;
 	Node *maintenance;
 	TargetUse use;
+	List *named;	  /* those of use.reads that are no guess */
 	bool hides_reads; /* a function gets at the package's rows */
 
 	/* For the target, as analyzed; NULL if that cannot be done yet. */
@@ -116,18 +118,49 @@ open_given(const Run *run)
 	return finest;
 }
 
+/* Would ON CONFLICT find each row that the statement has inserted before? */
+static bool
+meets_own_rows(Query *insert)
+{
+	OnConflictExpr *clause = insert->onConflict;
+	List *primary = primary_key_columns(
+		rt_fetch(insert->resultRelation, insert->rtable)->relid);
+	ListCell *lc;
+
+	if (clause == NULL || clause->arbiterElems != NIL ||
+		OidIsValid(clause->constraint))
+		return clause != NULL;
+
+	foreach(lc, primary)
+	{
+		TargetEntry *column =
+			get_tle_by_resno(insert->targetList, lfirst_int(lc));
+
+		if (column == NULL || !contain_var_clause((Node *) column->expr))
+			return false;
+	}
+	return primary != NIL;
+}
+
 /* One that is run as written may follow a DELETE, or skip what is there. */
 static bool
 appends_rows(const Script *script, const Statement *statement, Query *query)
 {
-	return query->commandType == CMD_INSERT &&
-		   !changes_only_temporary(statement->raw->stmt) &&
-		   (query->onConflict == NULL ||
-			(query->onConflict->arbiterElems == NIL &&
-			 !OidIsValid(query->onConflict->constraint))) &&
-		   (statement->selection.tie == TIE_AUTOMATIC ||
-			(list_length(script->statements) == 1 && !query->hasModifyingCTE &&
-			 reads_own_writes(query) == NULL));
+	ListCell *lc;
+
+	if (query->commandType != CMD_INSERT || meets_own_rows(query) ||
+		changes_only_temporary(statement->raw->stmt))
+		return false;
+	if (statement->selection.tie == TIE_AUTOMATIC)
+		return true;
+
+	foreach(lc, script->statements)
+	{
+		if (lfirst(lc) != statement &&
+			!is_housekeeping(((Statement *) lfirst(lc))->raw->stmt))
+			return false;
+	}
+	return !query->hasModifyingCTE && reads_own_writes(query) == NULL;
 }
 
 static void
@@ -185,6 +218,7 @@ note_unseen_reads(Preparation *preparation)
 	List **reads = &preparation->use.reads;
 
 	*reads = list_concat(*reads, script_relations(script, foreseeable));
+	preparation->named = list_copy(*reads);
 	if (partitioning->ncuts > 0 &&
 		(preparation->hides_reads ||
 		 foreseeable < list_length(script->statements)))
@@ -411,7 +445,7 @@ reads_own_output(const Preparation *preparation)
 	Oid table = target_relation(run->target.table, false);
 	Statement *last = llast(preparation->script->statements);
 
-	if (!run->target.is_read)
+	if (!target_is_among(run->target.table, preparation->named))
 		return false;
 	return run->appends || table != run->partitioning->source ||
 		   last->selection.tie != TIE_AUTOMATIC;

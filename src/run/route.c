@@ -71,7 +71,9 @@ spool_pays(Probe *probe, SpoolLayout *layout)
 	runner_rest(runner);
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	return error == NULL && routing_pays(&probe->found, left, layout);
+	return error == NULL &&
+		   routing_pays(&probe->found, runner->run->partitioning->keys, left,
+						layout);
 }
 
 /* How often a statement reads tables other than "except". */
@@ -122,7 +124,8 @@ source_routability(const Probe *probe)
 	if (run->target.name != NULL)
 		return ROUTABLE_UNDER_SNAPSHOT;
 	if (list_length(probe->queries) != 1 || isolation == XACT_SERIALIZABLE ||
-		script_returns_to(probe->runner->script, probe->found.relid))
+		script_returns_to(probe->runner->script,
+						  relations_read(linitial(probe->queries))))
 		return ROUTABLE_NEVER;
 
 	query = linitial(probe->queries);
@@ -188,7 +191,10 @@ route_source(Runner *runner)
 		write_spool(runner, &level->source);
 }
 
-/* A statement before the last might add rows to its slice. */
+/*
+ * A statement before the last might add rows to its slice.  A run that reads its
+ * target must notice those that others add.
+ */
 static void
 route_target(Runner *runner)
 {
@@ -197,14 +203,13 @@ route_target(Runner *runner)
 	Oid target = target_relation(run->target.table, false);
 	Probe probe = {runner, level->first, level->end, {SPOOL_TARGET, target}};
 
-	if (list_length(runner->script->statements) > 1 ||
+	if (list_length(runner->script->statements) > 1 || run->target.is_read ||
 		!slices_are_routable(target, run->partitioning) ||
 		!spool_pays(&probe, &level->target))
 		return;
 
 	slices_lock_all(target);
-	PushActiveSnapshot(run->target.is_read ? GetActiveSnapshot()
-										   : GetTransactionSnapshot());
+	PushActiveSnapshot(GetTransactionSnapshot());
 	write_spool(runner, &level->target);
 	PopActiveSnapshot();
 }

@@ -234,65 +234,161 @@ changes_only_temporary(Node *statement)
 	return names != NIL;
 }
 
+/* What the syntax of a statement names. */
 typedef struct Names
 {
-	List *relations;
-	List *ctes;
+	List *relations; /* RangeVars */
+	List *functions; /* qualified names */
+	List
+		*shadowed; /* Strings that stand for a WITH query or a new table here */
 } Names;
+
+static WithClause *
+with_clause(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_SelectStmt:
+			return ((SelectStmt *) node)->withClause;
+		case T_InsertStmt:
+			return ((InsertStmt *) node)->withClause;
+		case T_UpdateStmt:
+			return ((UpdateStmt *) node)->withClause;
+		case T_DeleteStmt:
+			return ((DeleteStmt *) node)->withClause;
+		default:
+			return NULL;
+	}
+}
 
 static bool
 collect_names(Node *node, Names *names)
 {
-	if (node != NULL && IsA(node, RangeVar))
+	WithClause *with = node ? with_clause(node) : NULL;
+	List *outer = names->shadowed;
+	ListCell *lc;
+
+	if (node == NULL || IsA(node, WithClause))
+		return false;
+	if (IsA(node, FuncCall))
+		names->functions =
+			lappend(names->functions, ((FuncCall *) node)->funcname);
+	if (IsA(node, RangeVar) &&
+		(((RangeVar *) node)->schemaname != NULL ||
+		 !list_member(outer, makeString(((RangeVar *) node)->relname))))
 		names->relations = lappend(names->relations, node);
-	if (node != NULL && IsA(node, CommonTableExpr))
-		names->ctes = lappend(names->ctes,
-							  makeString(((CommonTableExpr *) node)->ctename));
-	return raw_expression_tree_walker(node, collect_names, names);
+
+	foreach(lc, with ? with->ctes : NIL)
+	{
+		CommonTableExpr *cte = lfirst(lc);
+
+		collect_names(cte->ctequery, names);
+		names->shadowed =
+			lappend(list_copy(names->shadowed), makeString(cte->ctename));
+	}
+	raw_expression_tree_walker(node, collect_names, names);
+	names->shadowed = outer;
+	return false;
 }
 
-/*
- * The relations that the statements from number "first" on name, and those
- * beneath them, as far as syntax tells.
- */
-List *
-script_relations(const Script *script, int first)
+static Names
+names_from(const Script *script, int first)
 {
 	Names names = {NIL};
+	ListCell *lc;
+
+	foreach(lc, script->statements)
+	{
+		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
+
+		if (foreach_current_index(lc) >= first)
+			collect_names(walkable_part(statement), &names);
+		if ((table_made_by(statement) != NULL || IsA(statement, CreateStmt)) &&
+			changes_only_temporary(statement))
+			names.shadowed = lappend(
+				names.shadowed,
+				makeString(linitial_node(RangeVar, relations_changed(statement))
+							   ->relname));
+	}
+	return names;
+}
+
+static List *
+existing_relations(List *names)
+{
 	List *relids = NIL;
 	ListCell *lc;
 
-	for_each_from(lc, script->statements, first)
-		collect_names(walkable_part(((Statement *) lfirst(lc))->raw->stmt),
-					  &names);
-
-	foreach(lc, names.relations)
+	foreach(lc, names)
 	{
-		RangeVar *name = lfirst(lc);
-		Oid relid = RangeVarGetRelid(name, NoLock, true);
+		Oid relid = RangeVarGetRelid((RangeVar *) lfirst(lc), NoLock, true);
 
-		if (OidIsValid(relid) &&
-			(name->schemaname != NULL ||
-			 !list_member(names.ctes, makeString(name->relname))))
+		if (OidIsValid(relid))
 			relids = list_concat(relids, relations_beneath(relid));
 	}
 	return relids;
 }
 
-/* Might a statement after the first use this relation? */
-bool
-script_returns_to(const Script *script, Oid relid)
+/* Those that the statements from number "first" on name, and those beneath. */
+List *
+script_relations(const Script *script, int first)
 {
+	return existing_relations(names_from(script, first).relations);
+}
+
+/* Those that the statements before number "end" are seen to write. */
+List *
+script_relations_written(const Script *script, int end)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < end; i++)
+		names = list_concat(
+			names,
+			relations_changed(
+				((Statement *) list_nth(script->statements, i))->raw->stmt));
+	return existing_relations(names);
+}
+
+/* It does nothing to the rows of a lasting table. */
+bool
+is_housekeeping(Node *statement)
+{
+	return IsA(statement, VariableSetStmt) || IsA(statement, VacuumStmt) ||
+		   changes_only_temporary(statement);
+}
+
+/* Might a statement after the first use one of these relations? */
+bool
+script_returns_to(const Script *script, List *relids)
+{
+	Names names = names_from(script, 1);
+	List *named = existing_relations(names.relations);
 	ListCell *lc;
 
 	for_each_from(lc, script->statements, 1)
 	{
 		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
 
-		if (IsA(statement, DoStmt) || IsA(statement, CallStmt))
+		if (walkable_part(statement) == NULL && !is_housekeeping(statement))
 			return true;
 	}
-	return any_overlaps(script_relations(script, 1), relid);
+	foreach(lc, names.functions)
+	{
+		for (FuncCandidateList call = FuncnameGetCandidates(
+				 lfirst(lc), -1, NIL, false, false, false, true);
+			 call != NULL; call = call->next)
+		{
+			if (function_may_read(call->oid))
+				return true;
+		}
+	}
+	foreach(lc, relids)
+	{
+		if (any_overlaps(named, lfirst_oid(lc)))
+			return true;
+	}
+	return false;
 }
 
 static bool

@@ -46,7 +46,9 @@ typedef struct Execution
 extern Script *script_parse(const Run *run);
 extern void script_refuse_temporary(const Script *script);
 extern List *script_relations(const Script *script, int first);
-extern bool script_returns_to(const Script *script, Oid relid);
+extern List *script_relations_written(const Script *script, int end);
+extern bool script_returns_to(const Script *script, List *relids);
+extern bool is_housekeeping(Node *statement);
 extern List *script_foreseeable(const Script *script);
 extern Query *statement_analyze(const Script *script, RawStmt *raw,
 								const PackageValues *values);

@@ -10,6 +10,7 @@
 #include "partitioning/grid.h"
 #include "partitioning/listed.h"
 #include "partitioning/names.h"
+#include "planner/reads.h"
 #include "run/history.h"
 #include "run/log.h"
 #include "run/succession.h"
@@ -196,6 +197,29 @@ fills_anew(const Run *run)
 		   run->target.mode != MODE_APPEND && run->target.mode != MODE_UPSERT;
 }
 
+static bool
+same_target(const Target *a, const Target *b)
+{
+	return strcmp(a->name, b->name) == 0 ||
+		   (OidIsValid(target_relation(a->name, true)) &&
+			OidIsValid(target_relation(b->name, true)) &&
+			relations_overlap(target_base_table(a->name),
+							  target_base_table(b->name)));
+}
+
+/* Has it deleted rows of its target, or made that anew? */
+static bool
+has_cleared_target(const Run *run)
+{
+	const Target *target = &run->target;
+
+	if (run->partitioning == NULL || target->name == NULL ||
+		target->mode == MODE_APPEND || target->mode == MODE_UPSERT)
+		return false;
+	return (target->method != MODE_PURGE && target->method != MODE_REPLACE) ||
+		   log_tally(run->id, NULL, NULL).succeeded > 0;
+}
+
 /* Before a run is resumed: it must not add what a later one has loaded. */
 void
 refuse_if_superseded(const Run *run)
@@ -210,10 +234,8 @@ refuse_if_superseded(const Run *run)
 		int64 id = *(int64 *) lfirst(lc);
 		Run *later = id > run->id ? run_find(id, NULL) : NULL;
 
-		if (later != NULL && later->partitioning != NULL &&
-			later->target.name != NULL && later->target.mode != MODE_APPEND &&
-			later->target.mode != MODE_UPSERT &&
-			strcmp(later->target.name, run->target.name) == 0 &&
+		if (later != NULL && has_cleared_target(later) &&
+			same_target(&run->target, &later->target) &&
 			(fills_anew(later) || run->status != STATUS_SUCCEEDED))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("run %lld has filled %s since", (long long) id,

@@ -72,8 +72,8 @@ target_has_keys(const Target *target, List *keys)
 }
 
 /* The table that receives the rows, beneath any simple views. */
-static Oid
-base_table(const char *name)
+Oid
+target_base_table(const char *name)
 {
 	Oid relid = target_relation(name, false);
 	List *no_columns = NIL;
@@ -86,7 +86,7 @@ base_table(const char *name)
 bool
 target_is_among(const char *name, List *relids)
 {
-	return any_overlaps(relids, base_table(name));
+	return any_overlaps(relids, target_base_table(name));
 }
 
 static bool
@@ -107,24 +107,31 @@ combines_any_rows(Node *node, void *unused)
 
 /*
  * Might the query combine source rows that differ in these columns?  They cannot
- * be followed through a temporary table, but a target that has them among its
- * keys keeps them apart.
+ * be followed through the tables that earlier statements have written, but a
+ * target that has them among its keys keeps them apart.
  */
 static bool
-aggregates_over(const Target *target, Query *query, Oid source, List *keys)
+aggregates_over(const Target *target, Query *query, List *written, Oid source,
+				List *keys)
 {
-	if (reads_relation(query, source))
-		return find_source(query, source, keys)->spanning != NULL;
-	return OidIsValid(temporary_table_read(query)) &&
-		   combines_any_rows((Node *) query, NULL) &&
-		   !target_has_keys(target, keys);
+	bool reads_written = OidIsValid(temporary_table_read(query));
+	ListCell *lc;
+
+	foreach(lc, written)
+		reads_written |= reads_relation(query, lfirst_oid(lc));
+
+	return (reads_relation(query, source) &&
+			find_source(query, source, keys)->spanning != NULL) ||
+		   (written != NIL && reads_written &&
+			combines_any_rows((Node *) query, NULL) &&
+			!target_has_keys(target, keys));
 }
 
 static void
-check_grouping(const Target *target, Query *query, Oid source, List *keys,
-			   bool is_delta)
+check_grouping(const Target *target, Query *query, List *written, Oid source,
+			   List *keys, bool is_delta)
 {
-	if (!aggregates_over(target, query, source, keys))
+	if (!aggregates_over(target, query, written, source, keys))
 		return;
 	if (is_delta)
 		refuse(
@@ -139,9 +146,9 @@ check_grouping(const Target *target, Query *query, Oid source, List *keys,
 			"Results for whole groups would be lost to results for the masked rows alone."));
 }
 
-/* For each statement of a package, as not all can be analyzed before. */
+/* For one of several statements, which cannot be analyzed before its turn. */
 void
-target_check_grouping(const Target *target, Query *query,
+target_check_grouping(const Target *target, Query *query, List *written,
 					  const Partitioning *partitioning, List *filters)
 {
 	ListCell *lc;
@@ -152,8 +159,8 @@ target_check_grouping(const Target *target, Query *query,
 	{
 		Filter *filter = lfirst(lc);
 
-		check_grouping(target, query, partitioning->source, filter->keys,
-					   filter->source_only);
+		check_grouping(target, query, written, partitioning->source,
+					   filter->keys, filter->source_only);
 	}
 }
 
@@ -184,12 +191,12 @@ check_slices(const Target *target, const TargetUse *use)
 				errdetail(
 					"Rows outside the mask would be deleted and not recomputed."));
 		if (use->query != NULL)
-			check_grouping(target, use->query, use->partitioning->source,
+			check_grouping(target, use->query, NIL, use->partitioning->source,
 						   lfirst(lc), false);
 	}
 
 	if (use->delta != NIL && use->query != NULL)
-		check_grouping(target, use->query, use->partitioning->source,
+		check_grouping(target, use->query, NIL, use->partitioning->source,
 					   use->delta, true);
 }
 
@@ -211,7 +218,7 @@ check_purge(const Target *target, const TargetUse *use)
 static void
 check_foreign_keys(const Target *target)
 {
-	Oid relid = base_table(target->table);
+	Oid relid = target_base_table(target->table);
 	Relation constraints = table_open(ConstraintRelationId, AccessShareLock);
 	SysScanDesc scan =
 		systable_beginscan(constraints, InvalidOid, false, NULL, 0, NULL);

@@ -8,7 +8,7 @@
   * before it does.
  *
  * A query that reads its own target has computed the new rows from those of its
- * snapshot.  Then just these may go: any other would be a write that is lost.
+ * snapshot.  If the slice has changed since, replacing it would undo that.
  */
 #include "postgres.h"
 
@@ -80,46 +80,57 @@ lock_own_slice(Oid target)
 		LOCK_SLICE, ExclusiveLock);
 }
 
-static bool
-add_to_checksum(TupleTableSlot *row, void *checksum)
+/* Under the active snapshot. */
+static void
+delete_slice(const Target *target, Spool *spool)
 {
-	*(uint64 *) checksum += DatumGetUInt64(row->tts_values[0]);
-	return true;
-}
-
-/* Under the active snapshot.  Adds up the numbers that the statement returns. */
-static uint64
-run_on_slice(Sql *sql, Spool *spool)
-{
+	Sql *sql = on_slice(delete_statement(target));
 	Selection selection = {.text = sql->text, .is_selected = true};
-	uint64 checksum = 0;
 
 	selection_expect(&selection, spool);
-	sql_run(on_slice(sql), add_to_checksum, &checksum);
+	sql_run(sql, NULL, NULL);
 	selection_expect(NULL, NULL);
-	return checksum;
 }
 
-static void
-delete_rows_read(const Target *target, Spool *spool)
+static uint64
+count_slice(const Target *target, Snapshot snapshot)
 {
-	Oid relid = target_relation(target->table, false);
-	char *version =
-		psprintf("pg_catalog.hashtextextended((%s)::pg_catalog.text, 0)",
-				 source_pages(relid) >= 0 ? "ROW(slice.tableoid, slice.ctid)"
-										  : "ROW(slice.*)");
-	uint64 read = run_on_slice(sql_analyze(psprintf("SELECT %s FROM %s slice",
-													version, target->table)),
-							   spool);
+	uint64 rows;
 
-	if (read !=
-		run_on_slice(sql_analyze(psprintf("DELETE FROM %s slice RETURNING %s",
-										  target->table, version)),
-					 spool))
+	PushActiveSnapshot(snapshot);
+	rows = sql_run(
+		on_slice(sql_analyze(psprintf("SELECT FROM %s", target->table))), NULL,
+		NULL);
+	PopActiveSnapshot();
+	return rows;
+}
+
+/*
+ * Under REPEATABLE READ, the executor fails on a row that has been updated or
+ * deleted since the snapshot.  A count shows those that have been inserted.
+ */
+static void
+delete_slice_as_read(const Target *target)
+{
+	uint64 read = count_slice(target, GetActiveSnapshot());
+	int isolation = XactIsoLevel;
+
+	if (read != count_slice(target, GetTransactionSnapshot()))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("rows of %s have changed since the run has read them",
 					   target->name),
 				errdetail("Replacing them would undo that change."));
+
+	XactIsoLevel = Max(isolation, XACT_REPEATABLE_READ);
+	PG_TRY();
+	{
+		delete_slice(target, NULL);
+	}
+	PG_FINALLY();
+	{
+		XactIsoLevel = isolation;
+	}
+	PG_END_TRY();
 }
 
 /*
@@ -133,11 +144,11 @@ slice_clear(const Target *target, Spool *spool)
 		lock_own_slice(target_relation(target->table, false));
 
 	if (target->is_read)
-		delete_rows_read(target, spool);
+		delete_slice_as_read(target);
 	else
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		(void) run_on_slice(delete_statement(target), spool);
+		delete_slice(target, spool);
 		PopActiveSnapshot();
 	}
 	CommandCounterIncrement();

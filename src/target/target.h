@@ -66,8 +66,10 @@ extern void slices_lock_all(Oid target);
 /* checks.c */
 extern List *target_key_columns(const Target *target);
 extern bool target_has_keys(const Target *target, List *keys);
+extern Oid target_base_table(const char *name);
 extern bool target_is_among(const char *name, List *relids);
 extern void target_check_grouping(const Target *target, Query *query,
+								  List *written,
 								  const Partitioning *partitioning,
 								  List *filters);
 extern void target_check(const Target *target, const TargetUse *use);

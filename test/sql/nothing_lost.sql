@@ -19,6 +19,10 @@ CREATE TABLE key_list AS SELECT DISTINCT k FROM items;
 CALL partexec.run('SELECT * FROM raised($1)', partexec.by_value('key_list', 'k'), target => 'items', mode => 'replace');
 TABLE state;
 
+CREATE FUNCTION wrapped(key text) RETURNS SETOF items LANGUAGE plpgsql STABLE AS 'BEGIN RETURN QUERY SELECT * FROM raised(key); END';
+CALL partexec.run('SELECT * FROM wrapped($1)', partexec.by_value('key_list', 'k'), target => 'items', mode => 'replace');
+TABLE state;
+
 -- purge, where the target is read beneath a view, by an earlier statement or by a function.
 CREATE VIEW same AS TABLE items;
 SELECT refusal(statement, $$'keys', mode => 'purge', target => $$ || quote_literal(target)) FROM (VALUES
@@ -26,6 +30,8 @@ SELECT refusal(statement, $$'keys', mode => 'purge', target => $$ || quote_liter
 	('CREATE TEMP TABLE part AS TABLE items; TABLE part', 'items'),
 	('CREATE TEMP TABLE part (LIKE key_list); INSERT INTO part VALUES ($1); SELECT same.* FROM same JOIN part USING (k)', 'items'),
 	('SELECT * FROM raised($1)', 'items')) AS v (statement, target);
+SELECT refusal('CREATE TEMP TABLE part AS TABLE key_list; WITH items AS (TABLE items) SELECT * FROM items JOIN part USING (k)',
+	$$partexec.by_value('key_list', 'k'), mode => 'purge', target => 'items'$$);
 TABLE state;
 
 -- replace without "by" treats the keys that the source lacks as others.
@@ -54,7 +60,12 @@ CREATE TABLE sums (k text PRIMARY KEY, x bigint);
 CREATE VIEW own_sums AS SELECT * FROM sums WHERE partexec.in_package(k);
 CALL partexec.run('UPDATE items SET x = x + 1 WHERE k NOT IN (SELECT k FROM own_sums)', 'keys');
 TABLE state;
+CALL partexec.run('WITH own AS (TABLE own_sums) UPDATE items SET x = x + 1
+	WHERE (SELECT own.x FROM own WHERE own.k = items.k) IS NULL', 'keys');
+TABLE state;
 CREATE TABLE copies (LIKE items);
+INSERT INTO sums VALUES ('k1', 0);
+CALL like_plain($$SELECT id FROM items WHERE 'k' || (id + 1) % 3 IN (SELECT k FROM own_sums) OR x = 0$$, 'keys');
 CALL partexec.run('SELECT items.* FROM items LEFT JOIN own_sums USING (k)', 'keys', target => 'copies');
 SELECT same_rows('TABLE copies', 'TABLE items');
 
@@ -63,6 +74,11 @@ SELECT same_rows('TABLE copies', 'TABLE items');
 SELECT refusal(:'staged', $$'keys', target => 'sums', mode => 'upsert', mask => 'SELECT 1 AS id'$$);
 SELECT refusal('CREATE TEMP TABLE part AS SELECT k, sum(x) FROM items GROUP BY k; TABLE part',
 	$$'keys', target => 'sums', mode => 'upsert', mask => 'SELECT 1 AS id'$$);
+TRUNCATE copies;
+SELECT refusal('INSERT INTO copies TABLE items; SELECT k, sum(x) FROM copies WHERE partexec.in_package(k) GROUP BY k',
+	$$'keys', target => 'sums', mode => 'upsert', mask => 'SELECT 1 AS id'$$);
+SELECT refusal('INSERT INTO copies SELECT count(*), k FROM items GROUP BY k; TABLE items',
+	$$'keys', target => 'same', mode => 'replace', mask => 'SELECT 1 AS id'$$);
 CALL partexec.run(:'staged', 'keys', target => 'sums', mode => 'upsert', mask => $$SELECT 'k1' AS k$$);
 TABLE sums;
 
@@ -71,7 +87,7 @@ SELECT refusal($$INSERT INTO items SELECT * FROM items WHERE partexec.in_package
 	ON CONFLICT (id) DO UPDATE SET k = 'k2'$$, $$'keys'$$);
 CALL partexec.run('INSERT INTO copies TABLE items ON CONFLICT DO NOTHING', 'keys');
 SELECT error_of($$CALL partexec.resume(partexec.last_run(), 'k1', wait => false)$$) LIKE '22023:%' AS refused;
-CALL partexec.run('INSERT INTO copies SELECT * FROM items WHERE k = $1', 'keys');
+CALL partexec.run('SET work_mem = 1024; INSERT INTO copies SELECT * FROM items WHERE k = $1', 'keys');
 SELECT error_of($$CALL partexec.resume(partexec.last_run(), 'k1', wait => false)$$) LIKE '22023:%' AS refused;
 
 -- A later run has taken the place of a failed one.
@@ -79,7 +95,8 @@ SELECT error_of($$CALL partexec.resume(partexec.last_run(), 'k1', wait => false)
 UPDATE items SET x = 0 WHERE id = 1;
 CALL partexec.run(:'dividing', 'keys', target => 'copies', mode => 'purge', on_error => 'return');
 SELECT partexec.last_run() AS failed \gset
-CALL partexec.run('TABLE items', 'keys', target => 'copies', mode => 'purge');
+CREATE VIEW same_copies AS TABLE copies;
+CALL partexec.run('TABLE items', 'keys', target => 'same_copies', mode => 'purge');
 SELECT error_of(format('CALL partexec.resume(%s, wait => false)', :failed)) LIKE '55000:%' AS refused;
 
 -- What has begun as all or nothing stays so.

@@ -29,6 +29,8 @@ my %CHANGES = (
 	  'DELETE FROM facts WHERE id % 3 = 0 OR id > 15000; VACUUM facts;
 	   UPDATE facts SET side = side WHERE id % 3 = 1; VACUUM facts',
 	'primary keys change' => 'UPDATE facts SET id = -id WHERE id % 3 = 0',
+	'primary keys are swapped' =>
+	  'UPDATE facts SET id = -id WHERE id IN (50, 51); UPDATE facts SET id = 101 + id WHERE id < 0',
 	'a repartitioning' => q{CALL partexec.manage('facts', partexec.by_range('facts', 'id', 8000))},
 	'a rewrite' => 'DELETE FROM facts WHERE id % 7 = 0; VACUUM FULL facts');
 
@@ -86,10 +88,13 @@ for my $table (sort keys %TABLES)
 
 sql(q{CREATE TABLE archive (id int);
 	CREATE TABLE labels AS SELECT generate_series(0, 99) AS grp, 'old' AS label;
-	CREATE TABLE labelled (id int, label text)});
+	CREATE TABLE labelled (id int, label text);
+	CREATE FUNCTION clear_package() RETURNS void LANGUAGE plpgsql
+		AS 'BEGIN DELETE FROM facts WHERE partexec.in_package(grp); END'});
 
 # Neither statement may see rows that the other does not.
 for my $archiving ('INSERT INTO archive SELECT id FROM facts; DELETE FROM facts',
+	'INSERT INTO archive SELECT id FROM facts; SELECT clear_package()',
 	'WITH kept AS (INSERT INTO archive SELECT id FROM facts WHERE partexec.in_package(grp))
 	 DELETE FROM facts WHERE partexec.in_package(grp)')
 {
@@ -114,6 +119,19 @@ for my $archiving ('INSERT INTO archive SELECT id FROM facts; DELETE FROM facts'
 	finish($run);
 	is(sql('SELECT count(*), count(label) FROM labelled'),
 		'20000|20000', 'a spool is joined to rows of its own time');
+}
+
+{
+	make_facts('a primary key');
+	sql('CREATE TABLE due AS SELECT id, grp FROM facts WHERE id <= 10000');
+
+	my $run = start_resting("'INSERT INTO archive SELECT id FROM facts JOIN due USING (id, grp);
+		DELETE FROM due WHERE partexec.in_package(grp)', $GROUPS");
+
+	sql('INSERT INTO due SELECT id, grp FROM facts WHERE id > 10000');
+	finish($run);
+	is(sql('SELECT count(*) FROM (SELECT id FROM due UNION ALL TABLE archive) a'),
+		20000, 'nor is a row of a table that the source is joined to lost');
 }
 
 sql('CREATE TABLE fresh AS SELECT n AS id, n % 100 AS grp, 0 AS side, 5 AS hits

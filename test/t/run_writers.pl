@@ -108,11 +108,11 @@ is( sql("SELECT max(attempts) FROM partexec.packages WHERE run_id IN
 	sql("CALL partexec.wait($run)");
 	is( sql("SELECT package_id, sqlstate FROM partexec.packages
 			 WHERE run_id = $run AND status <> 'succeeded' ORDER BY 1"),
-		"groups.3|40001\ngroups.4|40001",
+		"groups.2|40001\ngroups.3|40001\ngroups.4|40001",
 		'a table is not replaced from rows that have changed');
 	sql("CALL partexec.resume($run)");
 	is(sql('SELECT id, n FROM items WHERE id IN (1, 2, 3, 1000) ORDER BY id'),
-		"1|1\n2|501\n1000|0", 'no write of another connection is lost');
+		"1|1\n2|501\n1000|1", 'no write of another connection is lost');
 }
 
 # A package that queued behind the DDL would pass its lock_timeout.

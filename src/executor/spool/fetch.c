@@ -19,6 +19,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "storage/bufmgr.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -33,6 +34,7 @@ typedef struct Heap
 	BlockNumber pages;
 	Snapshot snapshot;
 	const SpoolLayout *layout;
+	List *attnums;
 
 	/* Set if its primary key is the spooled one. */
 	Relation index;
@@ -49,18 +51,18 @@ struct Fetcher
 	TableScanDesc scan;
 };
 
-/* A partition can have another primary key than its parent, or none. */
-static bool
-has_spooled_key(Relation rel, const SpoolLayout *layout)
+/* The numbers that the spooled columns have in a partition. */
+static List *
+spooled_columns(Relation rel, const SpoolLayout *layout)
 {
-	Oid relid = RelationGetRelid(rel);
 	List *attnums = NIL;
 
 	for (int i = 0; i < layout->ncolumns; i++)
 		attnums = lappend_int(
-			attnums, get_attnum(relid, get_attname(layout->relid,
-												   layout->attnums[i], false)));
-	return attnums != NIL && equal(attnums, unique_key_columns(relid));
+			attnums,
+			get_attnum(RelationGetRelid(rel),
+					   get_attname(layout->relid, layout->attnums[i], false)));
+	return attnums;
 }
 
 static void
@@ -69,14 +71,19 @@ begin_heap(Heap *heap, Relation rel, const SpoolLayout *layout,
 {
 	Relation index;
 
-	*heap = (Heap){rel, RelationGetNumberOfBlocks(rel), snapshot, layout};
-	if (!has_spooled_key(rel, layout))
+	*heap = (Heap){rel, RelationGetNumberOfBlocks(rel), snapshot, layout,
+				   spooled_columns(rel, layout)};
+
+	/* A partition can have another primary key than its parent, or none. */
+	if (layout->nprimary == 0 ||
+		!equal(list_truncate(list_copy(heap->attnums), layout->nprimary),
+			   unique_key_columns(RelationGetRelid(rel))))
 		return;
 
 	index = heap->index =
 		index_open(RelationGetPrimaryKeyIndex(rel), AccessShareLock);
-	heap->lookup = index_beginscan(rel, index, snapshot, layout->ncolumns, 0);
-	for (int i = 0; i < layout->ncolumns; i++)
+	heap->lookup = index_beginscan(rel, index, snapshot, layout->nprimary, 0);
+	for (int i = 0; i < layout->nprimary; i++)
 	{
 		Oid type = index->rd_opcintype[i];
 
@@ -127,6 +134,26 @@ fetch_version(const Heap *heap, TupleTableSlot *record, Snapshot snapshot,
 				   row, MinTransactionIdAttributeNumber, &isnull));
 }
 
+/* If not, the primary key has passed to a row of another package. */
+static bool
+has_spooled_keys(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
+{
+	for (int i = heap->layout->nprimary; i < heap->layout->ncolumns; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(record->tts_tupleDescriptor, i);
+		bool isnull;
+		Datum value =
+			slot_getattr(row, list_nth_int(heap->attnums, i), &isnull);
+
+		if (isnull != record->tts_isnull[i] ||
+			(!isnull && !datum_image_eq(value, record->tts_values[i],
+										column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
 static bool
 fetch_row(Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 {
@@ -135,10 +162,11 @@ fetch_row(Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 	if (heap->index == NULL)
 		return false;
 
-	for (int i = 0; i < heap->layout->ncolumns; i++)
+	for (int i = 0; i < heap->layout->nprimary; i++)
 		heap->keys[i].sk_argument = record->tts_values[i];
-	index_rescan(heap->lookup, heap->keys, heap->layout->ncolumns, NULL, 0);
-	return index_getnext_slot(heap->lookup, ForwardScanDirection, row);
+	index_rescan(heap->lookup, heap->keys, heap->layout->nprimary, NULL, 0);
+	return index_getnext_slot(heap->lookup, ForwardScanDirection, row) &&
+		   has_spooled_keys(heap, record, row);
 }
 
 /* For a version that is not visible any more, and so will not change again. */

@@ -70,9 +70,9 @@ spool_layout_serves(const SpoolLayout *layout, Bitmapset *columns)
 										FirstLowInvalidHeapAttributeNumber);
 		attnums = lappend_int(attnums, layout->attnums[i]);
 	}
-	return layout->by_address
-			   ? equal(attnums, unique_key_columns(layout->relid))
-			   : bms_is_subset(columns, held);
+	return layout->by_address ? equal(list_truncate(attnums, layout->nprimary),
+									  unique_key_columns(layout->relid))
+							  : bms_is_subset(columns, held);
 }
 
 static ScatterReader *

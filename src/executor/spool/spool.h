@@ -28,10 +28,11 @@ typedef struct SpoolLayout
 	char conditions[4096];
 
 	/*
-	 * The spool only tells where the rows are.  Its columns are then those of
-	 * the primary key, if there is one, and the address follows them.
+	 * The spool only tells where the rows are.  If there is a primary key, its
+	 * columns come first, and then the partitioning's.  The address follows.
 	 */
 	bool by_address;
+	int nprimary;
 	int ncolumns;
 	AttrNumber attnums[MaxHeapAttributeNumber];
 	Oid types[MaxHeapAttributeNumber];
