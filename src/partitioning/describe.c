@@ -24,6 +24,10 @@ append_literal(StringInfo sql, Key *key, NullableDatum value)
 		appendStringInfoString(sql, text);
 	else
 		appendStringInfoString(sql, quote_literal_cstr(text));
+
+	/* Nothing else would tell the parser a row's type. */
+	if (!value.isnull && key->type->typtype == TYPTYPE_COMPOSITE)
+		appendStringInfo(sql, "::%s", format_type_be_qualified(type));
 }
 
 static void

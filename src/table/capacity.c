@@ -128,6 +128,10 @@ open_counter(Counter *counter, Relation rel)
 	}
 	counter_open(counter, trigger ? trigger->tgoid : InvalidOid,
 				 rel->rd_rel->relfilenode);
+
+	/* It has been disabled, and may have missed rows. */
+	if (trigger != NULL && trigger->tgenabled != TRIGGER_FIRES_ALWAYS)
+		counter_forget(counter);
 	return trigger;
 }
 
@@ -313,6 +317,17 @@ capacity_check(const Managed *table, Oid relid)
 		if (capacity_rows_from(lfirst_oid(lc), limit + 1) >= 0)
 			too_many_rows(get_rel_name(lfirst_oid(lc)), limit);
 	}
+}
+
+/* A trigger that is disabled just now is left to whoever has done that. */
+bool
+capacity_needs_repair(Oid relid)
+{
+	return query_texts(psprintf(
+			   "SELECT '' FROM pg_partition_tree('%u') LEFT JOIN pg_trigger"
+			   " ON tgrelid = relid AND tgname = '" LIMIT_TRIGGER "'"
+			   " HAVING bool_or(tgenabled IS DISTINCT FROM 'A') AND bool_and(tgenabled IS DISTINCT FROM 'D')",
+			   relid)) != NIL;
 }
 
 void

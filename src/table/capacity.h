@@ -10,6 +10,7 @@
 #define LIMIT_TRIGGER "partexec_row_limit"
 
 extern void capacity_install(const Managed *table);
+extern bool capacity_needs_repair(Oid relid);
 extern void capacity_remove(Oid relid);
 extern int64 capacity_rows_from(Oid partition, int64 threshold);
 extern void capacity_check(const Managed *table, Oid relid);

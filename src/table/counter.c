@@ -90,6 +90,13 @@ counter_add(const Counter *counter, int rows)
 	return bound;
 }
 
+void
+counter_forget(const Counter *counter)
+{
+	acquire(counter)->measured = false;
+	SpinLockRelease(&counter->set->mutex);
+}
+
 CounterMark
 counter_mark(const Counter *counter)
 {

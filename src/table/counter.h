@@ -30,6 +30,7 @@ typedef struct CounterMark
 
 extern void counter_open(Counter *counter, Oid trigger, Oid file);
 extern int64 counter_add(const Counter *counter, int rows);
+extern void counter_forget(const Counter *counter);
 extern CounterMark counter_mark(const Counter *counter);
 extern void counter_correct(const Counter *counter, CounterMark mark,
 							int64 bound);

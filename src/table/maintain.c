@@ -123,6 +123,7 @@ extend(Managed *table, int level, Oid relid, bool expires)
 				errhint("Call partexec.manage() again."));
 	}
 
+	table->extends = true;
 	add_missing(table, level, relid, existing);
 	if (expires && table->retention != NULL && level == window_level(table))
 		expire(table, relid, layout_read(relid));
@@ -276,9 +277,31 @@ warn_of_full(Managed *table)
 	}
 }
 
+static void
+install_limit(Managed *table)
+{
+	List *all = find_all_inheritors(table->relid, NoLock, NULL);
+
+	lock_reserve(all);
+	lock_out(table, all, true);
+	capacity_install(table);
+}
+
+/* DISABLE TRIGGER is common around a load, and ENABLE does not undo it whole. */
+static void
+restore_limit(Managed *table)
+{
+	if (!capacity_needs_repair(table->relid))
+		return;
+	table_report(table, "restored", "restore", "the trigger " LIMIT_TRIGGER);
+	if (!table->dry_run)
+		install_limit(table);
+}
+
 void
 table_maintain(Managed *table, void *arg)
 {
+	restore_limit(table);
 	if (!is_adopted_as_it_is(table))
 		extend(table, 0, table->relid, true);
 	split_large(table);
@@ -319,8 +342,6 @@ keeps_partitions(Managed *table)
 void
 table_manage(Managed *table, void *arg)
 {
-	List *all;
-
 	window_check(table);
 	if (!is_adopted_as_it_is(table))
 	{
@@ -332,10 +353,7 @@ table_manage(Managed *table, void *arg)
 	}
 	split_large(table);
 
-	all = find_all_inheritors(table->relid, NoLock, NULL);
-	lock_reserve(all);
-	lock_out(table, all, true);
-	capacity_install(table);
+	install_limit(table);
 	capacity_check(table, table->relid);
 	managed_store(table);
 }

@@ -22,6 +22,7 @@ typedef struct Managed
 
 	/* The rest lasts for one attempt at a command. */
 	bool dry_run;
+	bool extends;			/* it adds to the partitions that there are */
 	List *listed[MAX_CUTS]; /* the packages of by_query and by_list */
 	List *notices;			/* sent once the attempt has succeeded */
 	List *warnings;

@@ -70,10 +70,17 @@ static const char *const of_partitions[] = {
 	" WHERE classid = 'pg_class'::regclass AND inhrelid = objid)"
 	" AND NOT EXISTS (SELECT FROM pg_constraint c WHERE c.oid = objid"
 	" AND classid = 'pg_constraint'::regclass"
-	" AND (conparentid <> 0 OR coninhcount > 0 OR contype = 'n'"
+	" AND (conparentid <> 0 OR coninhcount > 0 OR contype IN ('n', 't')"
 	" OR contype <> 'f' AND conindid = ANY (given)))"
 	" AND NOT EXISTS (SELECT FROM pg_trigger g WHERE g.oid = objid"
 	" AND classid = 'pg_trigger'::regclass AND (tgparentid <> 0 OR tgisinternal))",
+
+	"SELECT format('Column \"%s\" is NOT NULL in partition %s alone.', a.attname,"
+	" t.oid::regclass) FROM pg_attribute a, pg_inherits, pg_attribute p"
+	" WHERE a.attrelid = t.oid AND inhrelid = t.oid AND p.attrelid = inhparent"
+	" AND p.attname = a.attname AND a.attnotnull AND NOT p.attnotnull"
+	" AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = t.oid"
+	" AND indisprimary AND a.attnum = ANY (indkey))",
 	NULL};
 
 static char *
@@ -105,45 +112,58 @@ find_obstacles(const char *const *queries, List *relids, List *given)
 }
 
 static bool
-reads_only(Node *node, Oid *relid)
+names_only(Query *query, Oid relid)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-	{
-		RangeTblEntry *rte = (RangeTblEntry *) node;
-
-		/* A rule's OLD and NEW are not in a FROM clause. */
-		return rte->rtekind == RTE_RELATION && rte->relid == *relid &&
-			   !rte->inh && rte->inFromCl;
-	}
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_only, relid,
-								 QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, reads_only, relid);
-}
-
-/* FROM ONLY would find no row in a partitioned table. */
-static List *
-views_reading_only(Oid relid)
-{
-	List *found = NIL;
 	ListCell *lc;
 
-	foreach(lc, query_oids(psprintf(
-					"SELECT DISTINCT objid FROM pg_depend WHERE refobjid = '%u'"
-					" AND refclassid = 'pg_class'::regclass"
-					" AND classid = 'pg_rewrite'::regclass ORDER BY 1",
-					relid)))
+	foreach(lc, query->rtable)
 	{
-		List *rule = query_texts(psprintf(
-			"SELECT unnest(ARRAY[ev_action::text, ev_class::regclass::text])"
-			" FROM pg_rewrite WHERE oid = '%u'",
-			lfirst_oid(lc)));
+		RangeTblEntry *rte = lfirst(lc);
+		bool is_changed =
+			foreach_current_index(lc) + 1 == query->resultRelation &&
+			query->commandType != CMD_INSERT;
 
-		if (rule != NIL && reads_only(stringToNode(linitial(rule)), &relid))
+		/* A rule's OLD and NEW are not in a FROM clause. */
+		if (rte->rtekind == RTE_RELATION && rte->relid == relid && !rte->inh &&
+			(rte->inFromCl || is_changed))
+			return true;
+	}
+	return false;
+}
+
+static bool
+uses_only(Node *node, Oid *relid)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, uses_only, relid);
+	return names_only((Query *) node, *relid) ||
+		   query_tree_walker((Query *) node, uses_only, relid, 0);
+}
+
+/* ONLY would find no row in a partitioned table. */
+static List *
+objects_using_only(Oid relid)
+{
+	List *found = NIL;
+
+	/* Descriptions and trees in turn. */
+	List *texts = query_texts(psprintf(
+		"SELECT unnest(ARRAY[name, tree]) FROM (SELECT DISTINCT"
+		" coalesce(r.ev_class::regclass::text, pg_describe_object(classid, objid, 0)),"
+		" tree::text FROM pg_depend"
+		" LEFT JOIN pg_rewrite r ON classid = r.tableoid AND objid = r.oid"
+		" LEFT JOIN pg_policy p ON classid = p.tableoid AND objid = p.oid"
+		" LEFT JOIN pg_proc f ON classid = f.tableoid AND objid = f.oid,"
+		" LATERAL (VALUES (ev_action), (polqual), (polwithcheck), (prosqlbody)) v (tree)"
+		" WHERE refclassid = 'pg_class'::regclass AND refobjid = '%u'"
+		" AND tree IS NOT NULL ORDER BY 1) o (name, tree)",
+		relid));
+
+	for (int i = 0; i < list_length(texts); i += 2)
+	{
+		if (uses_only(stringToNode(list_nth(texts, i + 1)), &relid))
 			found = lappend(found, psprintf("%s reads it with ONLY.",
-											(char *) lsecond(rule)));
+											(char *) list_nth(texts, i)));
 	}
 	return found;
 }
@@ -163,7 +183,7 @@ refuse_unfit_table(const Managed *table)
 	}
 	found = find_obstacles(of_tables, list_make1_oid(table->relid), attnums);
 	if (get_rel_relkind(table->relid) == RELKIND_RELATION)
-		found = list_concat(found, views_reading_only(table->relid));
+		found = list_concat(found, objects_using_only(table->relid));
 
 	if (found != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -369,8 +369,11 @@ current_packages(Managed *table, List *keys, List *found,
 		table->warnings = lappend(
 			table->warnings,
 			psprintf(
-				"partition \"%s\" keeps rows that are older than the retention: " INT64_FORMAT,
-				get_rel_name(existing->fallback->relid), late));
+				"%s \"%s\" keeps rows that are older than the retention: " INT64_FORMAT,
+				existing ? "partition" : "table",
+				get_rel_name(existing ? existing->fallback->relid
+									  : table->relid),
+				late));
 	return packages;
 }
 
@@ -386,7 +389,9 @@ window_parts(Managed *table, int level, const Cut *cut, List *found,
 	bool rolls = level == window_level(table);
 	Layout none = {PARTITION_STRATEGY_RANGE, cut->keys};
 	NullableDatum *cutoff =
-		rolls && existing ? window_cutoff(table, existing) : NULL;
+		rolls && (existing || table->extends)
+			? window_cutoff(table, existing ? existing : &none)
+			: NULL;
 	NullableDatum *start = given_bound(&window, cut->start);
 	NullableDatum *stop = given_bound(&window, cut->stop);
 	List *packages =

@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
@@ -96,6 +97,25 @@ attempt_as_owner(void *arg)
 	SetUserIdAndSecContext(user, context);
 }
 
+/* ALTER TABLE ... OWNER TO does not reach a table's partitions. */
+static ErrorData *
+with_owner_hint(ErrorData *error, Oid relid)
+{
+	ListCell *lc;
+
+	if (error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE ||
+		error->hint != NULL)
+		return error;
+	foreach(lc, find_all_inheritors(relid, NoLock, NULL))
+	{
+		if (relation_owner(lfirst_oid(lc)) != relation_owner(relid))
+			error->hint = psprintf(
+				"The owner of \"%s\" must own its partitions too, such as \"%s\".",
+				get_rel_name(relid), get_rel_name(lfirst_oid(lc)));
+	}
+	return error;
+}
+
 /* Call the action for a table that has been claimed, and send its reports. */
 void
 table_work(Managed *table, TableAction action, void *arg)
@@ -113,7 +133,7 @@ table_work(Managed *table, TableAction action, void *arg)
 		if (!attempt.table.gave_way ||
 			(LockTimeout > 0 &&
 			 TimestampDifferenceExceeds(stalled, now, LockTimeout)))
-			ReThrowError(error);
+			ReThrowError(with_owner_hint(error, table->relid));
 		attempt.table = *table;
 		attempt.table.is_retry = true;
 	}

@@ -99,3 +99,40 @@ CALL partexec.manage('custom', partexec.by_partition('custom'), max_rows => 1);
 SELECT error_of($$INSERT INTO custom VALUES ('a'), ('A')$$);
 SELECT partition, selection FROM partexec.partitions WHERE parent = 'custom'::regclass;
 CALL partexec.maintain();
+
+-- ONLY in a policy, a function's body or a rule would find no row any more.
+CREATE TABLE banned (k int);
+CREATE TABLE papers (k int);
+CREATE POLICY unbanned ON papers USING (k NOT IN (SELECT k FROM ONLY banned));
+CREATE FUNCTION bans() RETURNS bigint BEGIN ATOMIC SELECT count(*) FROM ONLY banned; END;
+CREATE FUNCTION ban() RETURNS void BEGIN ATOMIC INSERT INTO banned VALUES (1); DELETE FROM banned; END;
+CREATE RULE pardon AS ON INSERT TO papers DO ALSO DELETE FROM ONLY banned WHERE k = NEW.k;
+CALL partexec.manage('banned', partexec.by_value('banned', 'k'));
+
+-- A constraint trigger of the table stops no move, but a partition's own NOT NULL does.
+CREATE TABLE watched AS SELECT 1 AS k, 'a' AS note;
+CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE CONSTRAINT TRIGGER pass AFTER INSERT ON watched FOR EACH ROW EXECUTE FUNCTION pass();
+CALL partexec.manage('watched', partexec.by_range('watched', 'k', 10));
+INSERT INTO watched VALUES (15, 'b');
+CALL partexec.maintain('watched');
+SELECT tableoid::regclass, k FROM watched ORDER BY k;
+ALTER TABLE watched_0 ALTER note SET NOT NULL;
+CALL partexec.split_partition('watched_0', at => 5);
+
+-- A late row stays, also under a value that is new.
+CREATE TABLE visits AS SELECT 'a' AS site, current_date AS day;
+CALL partexec.manage('visits',
+	partexec.subdivide(partexec.by_value('visits', 'site'), partexec.by_range('visits', 'day', '1 month')),
+	retention => '2 months', on_expiry => 'drop');
+INSERT INTO visits VALUES ('b', current_date - 365);
+CALL partexec.maintain('visits');
+CALL partexec.maintain('visits');
+SELECT site FROM visits ORDER BY site;
+
+-- The selection is SQL, also for a key that is a row.
+CREATE TYPE pair AS (a int, b text);
+CREATE TABLE pairs AS SELECT ROW(1, 'a')::pair AS pair;
+CALL partexec.manage('pairs', partexec.by_value('pairs', 'pair'));
+SELECT 'SELECT count(*) FROM pairs WHERE ' || selection FROM partexec.partitions
+WHERE parent = 'pairs'::regclass AND rows = 1 \gexec

@@ -73,3 +73,16 @@ CALL partexec.maintain('s', dry_run => true);
 CALL partexec.maintain('s');
 CALL partexec.maintain('s');
 SELECT partition, rows FROM partexec.partitions WHERE parent = 's'::regclass;
+
+-- The limit holds again after its trigger has been disabled, and maintain restores that.
+CREATE TABLE loaded AS SELECT 1 AS k;
+CALL partexec.manage('loaded', partexec.by_value('loaded', 'k'), max_rows => 8);
+INSERT INTO loaded VALUES (1);
+ALTER TABLE loaded DISABLE TRIGGER USER;
+INSERT INTO loaded SELECT 1 FROM generate_series(1, 6);
+ALTER TABLE loaded ENABLE TRIGGER USER;
+SELECT error_of('INSERT INTO loaded VALUES (1)');
+CALL partexec.maintain('loaded');
+DROP TRIGGER partexec_row_limit ON loaded;
+CALL partexec.maintain('loaded');
+SELECT error_of('SET session_replication_role = replica; INSERT INTO loaded VALUES (1)');
