@@ -89,6 +89,7 @@ sub limit_case
 		  . monthly('limited') . ';' . monthly('plain') . ";
 			CALL partexec.manage('limited', partexec.by_range('limited', 'posted', '1 month'),
 				max_rows => 1000000)",
+		repeats    => 9,
 		reset      => 'TRUNCATE limited, plain',
 		check      => 'SELECT (SELECT count(*) FROM limited) + (SELECT count(*) FROM plain)',
 		contenders => [
@@ -101,24 +102,23 @@ sub limit_case
 sub inserts_case
 {
 	my ($protocol, $flush) = @_;
-	my $case = limit_case(
+
+	return limit_case(
 		"single INSERTs from two clients, $protocol, synchronous_commit $flush",
 		sub {
 			my ($table) = @_;
 			return (code => sub { single_inserts($table, $protocol, $flush) });
 		});
-
-	return { %{$case}, repeats => 9 };
 }
 
 return {
 	setup => "\\set rows $ROWS\n\\i test/bench/workloads/ledger.sql\n"
 	  . "ALTER TABLE ledger DROP CONSTRAINT ledger_pkey, ADD PRIMARY KEY (id, posted);
-		COPY ledger TO '$SCRATCH/ledger';"
+		COPY (SELECT * FROM ledger WHERE id <= $ROWS / 10) TO '$SCRATCH/ledger';"
 	  . ($has_partman ? 'CREATE SCHEMA partman; CREATE EXTENSION pg_partman SCHEMA partman' : ''),
 	cases => [
 		$conversion,
-		limit_case('COPY', sub { (sql => "COPY $_[0] FROM '$SCRATCH/ledger'") }),
+		limit_case('COPY of a tenth of the ledger', sub { (sql => "COPY $_[0] FROM '$SCRATCH/ledger'") }),
 		inserts_case('simple', 'on'),
 		inserts_case('prepared', 'on'),
 		inserts_case('simple', 'off'),
