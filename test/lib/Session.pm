@@ -53,7 +53,7 @@ sub DESTROY
 {
 	my ($self) = @_;
 
-	local $? = $?;
+	local $? = 0;
 	close $self->{in};
 	waitpid $self->{pid}, 0;
 	return;

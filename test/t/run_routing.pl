@@ -22,6 +22,9 @@ my %TABLES = (
 		CREATE TABLE facts_0 PARTITION OF facts FOR VALUES IN (0);
 		CREATE TABLE facts_1 PARTITION OF facts FOR VALUES IN (1)");
 
+# Later servers refuse to attach it.
+delete $TABLES{'a partition with another primary key'} if $node->pg_version >= 17;
+
 my %CHANGES = (
 	'nothing' => '',
 	'rows move' => 'UPDATE facts SET side = 1 - side WHERE id % 3 = 0',

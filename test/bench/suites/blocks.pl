@@ -27,7 +27,7 @@ sub command
 
 END
 {
-	local $? = $?;
+	local $? = 0;
 	system('pg_ctl', '-s', '-D', $_, '-m', 'immediate', 'stop') for @started;
 }
 
