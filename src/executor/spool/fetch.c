@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/heapam.h"
 #include "access/relscan.h"
 #include "access/sysattr.h"
 #include "access/table.h"
@@ -45,6 +46,8 @@ typedef struct Heap
 struct Fetcher
 {
 	Heap heap;
+	bool prunes;
+	BlockNumber pruned; /* the latest such page */
 
 	/* One of these two is set. */
 	SpoolReader *reader;
@@ -237,11 +240,35 @@ check_addresses(const Spool *spool, Snapshot snapshot)
 	return fresh ? FRESH : STALE;
 }
 
+/*
+ * Clear away what earlier packages have left in the record's page, as the
+ * server's scans do.  An update can then stay in the page, and out of indexes.
+ */
+static void
+prune_page(Fetcher *fetcher, const TupleTableSlot *record)
+{
+	const Heap *heap = &fetcher->heap;
+	BlockNumber page = ItemPointerGetBlockNumber((ItemPointer) DatumGetPointer(
+		address_in(record, heap->layout)[ADDRESS_TID]));
+	Buffer buffer;
+
+	if (page == fetcher->pruned || page >= heap->pages)
+		return;
+	fetcher->pruned = page;
+	buffer = ReadBuffer(heap->rel, page);
+	heap_page_prune_opt(heap->rel, buffer);
+	ReleaseBuffer(buffer);
+}
+
 /* The table is the spool's relation, or one of its partitions. */
 Fetcher *
-fetcher_begin(Spool *spool, Relation table, Snapshot snapshot)
+fetcher_begin(Spool *spool, Relation table, const EState *estate)
 {
 	Fetcher *fetcher = palloc0(sizeof(Fetcher));
+	Snapshot snapshot = estate->es_snapshot;
+
+	fetcher->prunes = estate->es_plannedstmt->commandType != CMD_DELETE;
+	fetcher->pruned = InvalidBlockNumber;
 
 	if (spool->freshness == FRESHNESS_UNKNOWN)
 		spool->freshness = check_addresses(spool, snapshot);
@@ -268,8 +295,11 @@ fetcher_next(Fetcher *fetcher, TupleTableSlot *row)
 
 	while ((record = spool_next(fetcher->reader)) != NULL)
 	{
-		if (table_in(record, heap->layout) == RelationGetRelid(heap->rel) &&
-			fetch_row(heap, record, row))
+		if (table_in(record, heap->layout) != RelationGetRelid(heap->rel))
+			continue;
+		if (fetcher->prunes)
+			prune_page(fetcher, record);
+		if (fetch_row(heap, record, row))
 			return true;
 	}
 	return false;

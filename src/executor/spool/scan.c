@@ -59,7 +59,7 @@ next_fetched_row(ScanState *node)
 
 	if (state->fetcher == NULL)
 		state->fetcher = fetcher_begin(state->spool, node->ss_currentRelation,
-									   node->ps.state->es_snapshot);
+									   node->ps.state);
 	return fetcher_next(state->fetcher, row) ? row : ExecClearTuple(row);
 }
 

@@ -87,7 +87,8 @@ extern void spool_write(FileSet *files, SpoolLayout *layout,
 /* fetch.c */
 typedef struct Fetcher Fetcher;
 
-extern Fetcher *fetcher_begin(Spool *spool, Relation table, Snapshot snapshot);
+extern Fetcher *fetcher_begin(Spool *spool, Relation table,
+							  const EState *estate);
 extern bool fetcher_next(Fetcher *fetcher, TupleTableSlot *row);
 extern void fetcher_rewind(Fetcher *fetcher);
 extern void fetcher_end(Fetcher *fetcher);

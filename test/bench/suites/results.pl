@@ -72,7 +72,6 @@ sub update_case
 		reset => 'DROP TABLE IF EXISTS result; CREATE TABLE result AS TABLE ledger;
 			ALTER TABLE result ADD PRIMARY KEY (id); VACUUM ANALYZE result',
 		check => 'SELECT sum(amount * id) FROM result',
-		rounds => 1,
 		contenders => [
 			{ name => 'partexec', sql => "CALL partexec.run('$update', partexec.by_value('result', 'region'), workers => 2)" },
 			{ name => 'two clients, value by value', sql => [ $client->(0), $client->(1) ] },

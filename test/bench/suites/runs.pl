@@ -39,6 +39,7 @@ return {
 	cases => [
 		{
 			name => "backfill of $ROWS rows",
+			repeats => 3,
 			reset => 'DROP TABLE IF EXISTS backfill; CREATE TABLE backfill AS TABLE ledger;
 				ALTER TABLE backfill ADD PRIMARY KEY (id); VACUUM ANALYZE backfill',
 			check => 'SELECT sum(amount * id) FROM backfill',
