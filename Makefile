@@ -18,10 +18,9 @@ DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
-ISOLATION_OPTS = --inputdir=test
+ISOLATION_OPTS = --inputdir=test --outputdir=.
 TAP_TESTS = 1
 PROVE_TESTS = test/t/*.pl
-PG_PROVE_FLAGS += -I test/lib
 
 EXTRA_CLEAN = test/output .built-for
 
@@ -34,6 +33,8 @@ SCRIPTED = demo test test-versions test-checked test-install bench lint dist deb
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+PG_PROVE_FLAGS += -I test/lib
 
 # A binary distribution may name a compiler that this machine lacks.
 ifeq ($(shell command -v $(firstword $(CC))),)

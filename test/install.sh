@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 #
 # Installs the last commit from its tarball, its Debian package and a clone,
-# each time outside the checkout, and runs the README's first example.
+# each time outside the checkout, and runs the README's first example.  Then it
+# runs some tests of each kind by "make installcheck".
 
 # shellcheck source=test/sandbox.sh
 . "$(dirname "$0")/sandbox.sh"
@@ -34,8 +35,45 @@ run_example() {
 	[ "$(psql -XAt -d "$1" -c 'SELECT sum(total) FROM totals')" = 6000020000 ]
 }
 
+install_from() {
+	find "$sandbox/install" -name 'partexec*' -delete
+	"from_$1"
+	run_example "$1"
+}
+
+installcheck() {
+	cd "$sandbox/clone"
+	if [ "$(id -u)" = 0 ]; then chown -R nobody .; fi
+	unprivileged make installcheck PG_CONFIG="$(command -v pg_config)" \
+		REGRESS=load PROVE_TESTS=test/t/managed_life.pl
+}
+
+# check NAME COMMAND...
+check() {
+	local name=$1 status
+	shift
+
+	# In a condition, a failed step would not end the subshell.
+	set +e
+	(
+		set -e
+		"$@"
+	) >"$sandbox/log" 2>&1
+	status=$?
+	set -e
+	if [ $status = 0 ]; then
+		passed=$((passed + 1))
+		echo "ok      $name"
+	else
+		failed=$((failed + 1))
+		echo "FAILED  $name"
+		tail -n 50 "$sandbox/log"
+	fi
+}
+
 need_server
 need git command -v git
+need libipc-run-perl perl -MIPC::Run -e 1
 install_missing
 make_bare_sandbox
 git clone -q "file://$top" "$sandbox/clone"
@@ -43,25 +81,8 @@ cd "$sandbox"
 start_cluster "fsync = off"
 
 for way in clone tarball package; do
-	find "$sandbox/install" -name 'partexec*' -delete
-
-	# In a condition, a failed step would not end the subshell.
-	set +e
-	(
-		set -e
-		"from_$way"
-		run_example "$way"
-	) >"$sandbox/log" 2>&1
-	status=$?
-	set -e
-	if [ $status = 0 ]; then
-		passed=$((passed + 1))
-		echo "ok      install from a $way"
-	else
-		failed=$((failed + 1))
-		echo "FAILED  install from a $way"
-		tail -n 50 "$sandbox/log"
-	fi
+	check "install from a $way" install_from "$way"
 done
+check "make installcheck" installcheck
 echo "$passed passed, $failed failed"
 [ $failed = 0 ]

@@ -3,11 +3,11 @@
 setup
 {
 	SET client_min_messages = warning;
-	CREATE EXTENSION IF NOT EXISTS partexec;
+	CREATE EXTENSION partexec;
 	CREATE TABLE t AS SELECT 1 AS k, 0 AS n;
 	CALL partexec.manage('t', partexec.by_value('t', 'k'), max_rows => 4);
 }
-teardown { DROP TABLE t; }
+teardown { DROP TABLE t; DROP EXTENSION partexec; }
 
 session a
 setup { BEGIN; }

@@ -4,14 +4,14 @@
 setup
 {
 	SET client_min_messages = warning;
-	CREATE EXTENSION IF NOT EXISTS partexec;
+	CREATE EXTENSION partexec;
 	CREATE FUNCTION gate(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
 		$$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END $$;
 	CREATE TABLE t AS SELECT n % 2 AS k, n, repeat('x', 1000) AS filler
 		FROM generate_series(1, 1200) n;
 	CREATE INDEX ON t (gate(n));
 }
-teardown { DROP TABLE t; DROP FUNCTION gate; }
+teardown { DROP TABLE t; DROP FUNCTION gate; DROP EXTENSION partexec; }
 
 session keeper
 step close { DO $$ BEGIN PERFORM pg_advisory_lock(1); END $$; }
