@@ -177,3 +177,28 @@ PREPARE top(int) AS
 EXECUTE top(2);
 EXECUTE top(5);
 EXECUTE top(NULL);
+
+-- A value that goes into many rows is not changed or freed by one of them.
+CREATE FUNCTION joined(a int[]) RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+	AS 'BEGIN RETURN a::text; END';
+SELECT agrees('SELECT id, first_value(ARRAY[id] || 0) OVER w || id, joined(last_value(ARRAY[id] || 1) OVER w)
+			   FROM mixed WINDOW w AS (PARTITION BY id % 100 ORDER BY id / 1000, id)');
+
+-- Grouping sets give NULLs to constants, and to one of two equal expressions.
+SELECT agrees($$SELECT 'all', id % 100, rank() OVER (PARTITION BY id % 100 ORDER BY count(*))
+				FROM mixed GROUP BY 2, ROLLUP (1)$$);
+SELECT agrees('SELECT id % 100, flag, flag, sum(count(*)) OVER (PARTITION BY id % 100)
+			   FROM mixed GROUP BY 1, CUBE (2, 3)');
+SELECT agrees('SELECT id % 100, flag, sum(count(*)) OVER (PARTITION BY id % 100)
+			   FROM mixed GROUP BY 1, ROLLUP (2)');
+
+-- Aggregates with one ORDER BY line up, whatever stands between them.
+SELECT agrees($$SELECT array_agg(id ORDER BY flag)::text[] = array_agg(id::text ORDER BY flag), count(DISTINCT word),
+					array_agg(id ORDER BY flag)::text[] = array_agg(id || '' ORDER BY flag)
+				FROM mixed GROUP BY id % 100$$);
+
+-- A sublink keeps its order, also one that is planned late.
+SELECT max(x) FROM (VALUES (1), (2)) d (k)
+	LEFT JOIN (SELECT k, coalesce(ARRAY(SELECT DISTINCT ON (id % 11) id % 11 FROM mixed ORDER BY 1 DESC, id), '{}') AS a
+			   FROM (VALUES (1), (3)) e (k)) z USING (k),
+	LATERAL (SELECT z.a AS x OFFSET 0) l;

@@ -2,8 +2,9 @@
  * aggregate.c
  *	  Aggregates on a group that lies in memory.
  *
- * One with DISTINCT, ORDER BY or WITHIN GROUP rearranges the group in place:
- * the rows that count move to the front, and are sorted there.
+ * One with DISTINCT or WITHIN GROUP rearranges the group in place: the rows
+ * that count move to the front, and are sorted there.  One with ORDER BY alone
+ * does that to a copy, so that all with the same ORDER BY break ties alike.
  */
 #include "postgres.h"
 
@@ -54,7 +55,7 @@ sort_clauses(Aggref *aggref)
 bool
 group_call_reorders(Aggref *aggref)
 {
-	return sort_clauses(aggref) != NIL;
+	return aggref->aggdistinct != NIL || is_percentile(aggref);
 }
 
 /*
@@ -181,7 +182,7 @@ group_call_create(Aggref *aggref, const Evaluator *evaluator)
 
 	call->aggref = aggref;
 	call->evaluator = evaluator;
-	if (group_call_reorders(aggref))
+	if (sort_clauses(aggref) != NIL)
 	{
 		call->filter = argument_create(evaluator, aggref->aggfilter);
 		aggregate.filter = NULL;
@@ -310,6 +311,13 @@ group_call_evaluate(GroupCall *call, const RowGroup *group,
 {
 	RowGroup rows = *group;
 
+	if (call->ordering != NULL && !group_call_reorders(call->aggref))
+	{
+		Size size = rows.nrows * sizeof(RowEntry);
+
+		rows.entries = memcpy(palloc_extended(size, MCXT_ALLOC_HUGE),
+							  group->entries, size);
+	}
 	if (call->filter != NULL)
 		keep_passing(call, &rows);
 
@@ -321,6 +329,8 @@ group_call_evaluate(GroupCall *call, const RowGroup *group,
 			keep_distinct(call, &rows);
 		result->value = accumulate(call->accumulator, rows.entries, 0,
 								   rows.nrows, &result->isnull);
+		if (rows.entries != group->entries)
+			pfree(rows.entries);
 		return;
 	}
 

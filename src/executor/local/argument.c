@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/expandeddatum.h"
+#include "utils/lsyscache.h"
 
 #include "executor/local/argument.h"
 
@@ -57,18 +60,24 @@ argument_create(const Evaluator *evaluator, Expr *expr)
 	if (column != NULL)
 		argument->column = *column;
 	else
+	{
 		argument->expression = ExecInitExpr(expr, evaluator->parent);
+		argument->column.length = get_typlen(exprType((Node *) expr));
+	}
 	return argument;
 }
 
+/* The value may go into many rows, so no one must take it for their own. */
 Datum
 argument_evaluate(const Argument *argument, const Row *row, bool *isnull)
 {
 	const Evaluator *evaluator = argument->evaluator;
+	Datum value;
 
 	CHECK_FOR_INTERRUPTS();
 	row_store(evaluator->layout, row, evaluator->slot);
 	evaluator->econtext->ecxt_outertuple = evaluator->slot;
-	return ExecEvalExprSwitchContext(argument->expression, evaluator->econtext,
-									 isnull);
+	value = ExecEvalExprSwitchContext(argument->expression, evaluator->econtext,
+									  isnull);
+	return MakeExpandedObjectReadOnly(value, *isnull, argument->column.length);
 }

@@ -82,7 +82,7 @@ build_aggregate_path(Stage *stage, Path *input, List *having)
 
 	if (own)
 		input = add_columns(stage, input, columns);
-	if (!can_exchange(input, &spec))
+	if (!can_exchange(stage, input, &spec))
 		return NULL;
 	if (ignores_copies(aggregates))
 		spec.keep = KEEP_DISTINCT;
@@ -148,7 +148,7 @@ build_distinct_path(Stage *stage, Path *input)
 
 	/* ORDER BY begins with the keys, as far as it has them. */
 	spec.order = list_difference(query->sortClause, query->distinctClause);
-	if (!can_exchange(input, &spec))
+	if (!can_exchange(stage, input, &spec))
 		return NULL;
 
 	path = create_exchange_path(stage, input, &spec, true);

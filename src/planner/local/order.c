@@ -68,7 +68,7 @@ aggregate_ignores_order(Aggref *aggref)
 /*
  * Is this a subquery in FROM whose rows only go into aggregates to which their
  * order is all the same?  Sublinks and CTEs are told apart by being planned
- * before their parent has any relations.
+ * before their parent has collected its base relations.
  */
 bool
 output_order_is_ignored(PlannerInfo *root)
@@ -76,7 +76,7 @@ output_order_is_ignored(PlannerInfo *root)
 	PlannerInfo *parent = root->parent_root;
 	ListCell *lc;
 
-	if (parent == NULL || parent->simple_rel_array == NULL ||
+	if (parent == NULL || parent->all_baserels == NULL ||
 		!parent->parse->hasAggs ||
 		contain_volatile_functions((Node *) parent->parse))
 		return false;

@@ -178,9 +178,20 @@ refer_to_columns(const PathTarget *target, List *clauses)
 	return copies;
 }
 
+static int
+count_equal(List *exprs, Node *expr)
+{
+	int count = 0;
+	ListCell *lc;
+
+	foreach(lc, exprs)
+		count += equal(lfirst(lc), expr);
+	return count;
+}
+
 /* Keys must be sortable too, for the overflow. */
 bool
-can_exchange(const Path *input, const ExchangeSpec *spec)
+can_exchange(const Stage *stage, const Path *input, const ExchangeSpec *spec)
 {
 	List *exprs = input->pathtarget->exprs;
 	ListCell *lc;
@@ -195,13 +206,21 @@ can_exchange(const Path *input, const ExchangeSpec *spec)
 			return false;
 	}
 
-	/* Nodes above find columns by expression, and would mix up such twins. */
+	/*
+	 * Nodes above find columns by expression, and not constants at all.  That
+	 * goes wrong where a column need not have its expression's value.
+	 */
 	foreach(lc, exprs)
 	{
-		if (get_typlen(exprType(lfirst(lc))) == -2 ||
-			(contain_volatile_functions(lfirst(lc)) &&
-			 list_member(list_copy_tail(exprs, foreach_current_index(lc) + 1),
-						 lfirst(lc))))
+		Node *expr = lfirst(lc);
+		bool may_differ =
+			contain_volatile_functions(expr) ||
+			(stage->root->parse->groupingSets != NIL &&
+			 get_pathtarget_sortgroupref(input->pathtarget,
+										 foreach_current_index(lc)) != 0);
+
+		if (get_typlen(exprType(expr)) == -2 ||
+			(may_differ && (IsA(expr, Const) || count_equal(exprs, expr) > 1)))
 			return false;
 	}
 	return true;

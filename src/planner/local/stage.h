@@ -35,7 +35,8 @@ extern Path *build_aggregate_path(Stage *stage, Path *input, List *having);
 extern Path *build_distinct_path(Stage *stage, Path *input);
 
 /* paths.c.  Here a specification's clauses refer to the query's target list. */
-extern bool can_exchange(const Path *input, const ExchangeSpec *spec);
+extern bool can_exchange(const Stage *stage, const Path *input,
+						 const ExchangeSpec *spec);
 extern Path *create_exchange_path(Stage *stage, Path *input,
 								  const ExchangeSpec *spec, bool across);
 extern Path *create_operator_path(Stage *stage,

@@ -292,7 +292,7 @@ build_window_path(Stage *stage, Path *path, List *windows)
 		WindowClause *first = linitial(run.windows);
 		ExchangeSpec spec = {first->partitionClause, first->orderClause};
 
-		if (can_exchange(path, &spec))
+		if (can_exchange(stage, path, &spec))
 		{
 			path = add_local_run(&planner, &run, path, &spec);
 			exchanged = true;
