@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "partitioning/predicate.h"
+#include "support/sql.h"
 #include "support/arguments.h"
 
 typedef struct Substitution
@@ -110,6 +111,82 @@ range_end_sql(List *keys, const NullableDatum *end, const char *open)
 	for (int i = 1; i < list_length(keys); i++)
 		sql = psprintf("%s, %s", sql, open);
 	return sql;
+}
+
+typedef struct Assignment
+{
+	Key *key;
+	NullableDatum value;
+} Assignment;
+
+static void
+assign(void *arg)
+{
+	Assignment *assignment = arg;
+	Key *key = assignment->key;
+	Oid input;
+	Oid ioparam;
+
+	getTypeInputInfo(key->declared_type, &input, &ioparam);
+	assignment->value.value = OidInputFunctionCall(
+		input, key_to_text(key, assignment->value.value), ioparam, key->typmod);
+}
+
+/*
+ * The server stores a bound as it would a row's value, rounded and checked by
+ * the column's type.  Returns the outcome, or NULL if the value is rejected.
+ * Needs portable_settings_push().
+ */
+const NullableDatum *
+bound_as_stored(Key *key, const NullableDatum *bound)
+{
+	Assignment assignment = {key, *bound};
+	ErrorData *error;
+
+	if (bound->isnull ||
+		(key->typmod < 0 && key->declared_type == key->type->type_id))
+		return bound;
+	if ((error = try_in_subtransaction(assign, &assignment)) == NULL)
+		return tuple_of_one(assignment.value.value);
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION &&
+		error->sqlerrcode != ERRCODE_CHECK_VIOLATION)
+		ReThrowError(error);
+	return NULL;
+}
+
+static char *
+unfit_value(List *keys, const NullableDatum *tuple)
+{
+	for (int i = 0; tuple != NULL && i < list_length(keys); i++)
+	{
+		Key *key = list_nth(keys, i);
+		const NullableDatum *stored = bound_as_stored(key, &tuple[i]);
+
+		if (stored == NULL ||
+			tuple_compare(list_make1(key), stored, &tuple[i]) != 0)
+			return psprintf(
+				"Column \"%s\" has type %s, which cannot hold %s.", key->name,
+				format_type_with_typemod(key->declared_type, key->typmod),
+				key_to_text(key, tuple[i].value));
+	}
+	return NULL;
+}
+
+/* Why a partition with this bound would not hold the term's keys, or NULL. */
+char *
+partition_bound_problem(List *keys, const Term *term)
+{
+	char *problem = NULL;
+	ListCell *lc;
+
+	foreach(lc, term->spans)
+	{
+		Span *span = lfirst(lc);
+
+		problem = problem ? problem : unfit_value(keys, span->low);
+		problem = problem ? problem : unfit_value(keys, span->high);
+	}
+	return problem;
 }
 
 /*

@@ -105,7 +105,9 @@ partexec_by_range(PG_FUNCTION_ARGS)
 	cut.time_zone = canonical_time_zone(argument_text(fcinfo, 5));
 	cut.start = portable_bound(&cut, key, argument_text(fcinfo, 3));
 	cut.stop = portable_bound(&cut, key, argument_text(fcinfo, 4));
-	if (key->type->type_id != TIMESTAMPTZOID)
+
+	/* Bounds of other types are the same in any zone. */
+	if (key->type->type_id != TIMESTAMPTZOID && PG_ARGISNULL(5))
 		cut.time_zone = NULL;
 	return finish(fcinfo, &cut);
 }

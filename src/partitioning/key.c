@@ -201,6 +201,7 @@ key_open(Relation rel, AttrNumber attnum)
 	key->name = pstrdup(NameStr(column->attname));
 	key->attnum = attnum;
 	key->declared_type = column->atttypid;
+	key->typmod = column->atttypmod;
 	key->collation = column->attcollation;
 	key->type = lookup_type_cache(getBaseType(column->atttypid),
 								  TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR |

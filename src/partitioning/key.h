@@ -20,6 +20,7 @@ typedef struct Key
 	AttrNumber attnum;
 	bool not_null;
 	Oid declared_type; /* may be a domain */
+	int32 typmod;
 	Oid collation;
 	TypeCacheEntry *type; /* the base type, in which values are held */
 	SortSupportData order;

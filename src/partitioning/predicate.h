@@ -27,6 +27,9 @@ extern void sql_add_package(Sql *sql, const Partitioning *partitioning,
 /* bounds.c */
 extern Expr *partition_predicate(Oid source, Oid partition,
 								 const Operands *operands);
+extern const NullableDatum *bound_as_stored(Key *key,
+											const NullableDatum *bound);
+extern char *partition_bound_problem(List *keys, const Term *term);
 extern char *partition_bound_sql(const Cut *cut, const Term *term);
 extern char *partition_name(Oid parent, const char *label);
 

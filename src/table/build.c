@@ -126,6 +126,18 @@ create_part(Oid parent, Part *part, const char *body, const Storage *storage)
 					storage);
 }
 
+/* LIKE makes every constraint valid, but the rows that come are not checked. */
+static void
+keep_not_valid(Oid parent, Oid relid)
+{
+	run_generated(psprintf(
+		"SELECT format('ALTER TABLE %%1$s DROP CONSTRAINT %%2$I;"
+		" ALTER TABLE %%1$s ADD CONSTRAINT %%2$I %%3$s', '%u'::regclass,"
+		" conname, pg_get_constraintdef(oid)) FROM pg_constraint"
+		" WHERE conrelid = '%u' AND contype IN ('c', 'n') AND NOT convalidated",
+		relid, parent));
+}
+
 /* Create the parts as empty tables, without indexes. */
 void
 build_tables(Oid parent, Layout *layout, Oid model)
@@ -148,6 +160,7 @@ build_tables(Oid parent, Layout *layout, Oid model)
 											condition)
 								 : ""),
 					&storage);
+		keep_not_valid(parent, ((Part *) lfirst(lc))->relid);
 	}
 }
 
@@ -272,33 +285,42 @@ take_name(Oid parent, Part *part)
 		take_name(part->relid, lfirst(lc));
 }
 
-/* The server does not hand the replica identity down. */
-static void
-inherit_replica_identity(Oid root, Oid relid)
+/*
+ * The server does not hand the replica identity down.  Take that of the first
+ * of the models that has one.  An index is known by its columns.
+ */
+void
+build_replica_identity(const Layout *layout, List *models)
 {
-	run_generated(psprintf(
-		"SELECT format('ALTER TABLE %%s REPLICA IDENTITY %%s', t.relid,"
-		" CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE"
-		" (SELECT format('USING INDEX %%I', i.relname)"
-		" FROM pg_index r, pg_index x, pg_class i"
-		" WHERE r.indrelid = c.oid AND r.indisreplident AND x.indrelid = t.relid"
-		" AND i.oid = x.indexrelid"
-		" AND r.indexrelid IN (SELECT pg_partition_ancestors(i.oid))) END)"
-		" FROM pg_class c, pg_partition_tree('%u') t WHERE c.oid = '%u'"
-		" AND (relreplident IN ('f', 'n') OR EXISTS (SELECT FROM pg_index"
-		" WHERE indrelid = c.oid AND indisreplident))",
-		relid, root));
+	List *chosen = query_oids(psprintf(
+		"SELECT oid FROM unnest(%s) WITH ORDINALITY m (oid, n)"
+		" JOIN pg_class USING (oid) WHERE relreplident <> 'd' ORDER BY n LIMIT 1",
+		oids_sql(models)));
+	ListCell *lc;
+
+	foreach(lc, chosen != NIL ? layout_all_parts(layout) : NIL)
+		run_generated(psprintf(
+			"SELECT 'ALTER TABLE ' || t::regclass || ' REPLICA IDENTITY ' ||"
+			" CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE"
+			" (SELECT format('USING INDEX %%I', i.relname)"
+			" FROM pg_index r, pg_index x, pg_class i"
+			" WHERE r.indrelid = c.oid AND r.indisreplident AND x.indrelid = t"
+			" AND i.oid = x.indexrelid AND x.indisunique AND x.indimmediate"
+			" AND x.indpred IS NULL AND x.indnkeyatts = r.indnkeyatts"
+			" AND NOT EXISTS (SELECT FROM generate_series(1, r.indnkeyatts) k"
+			" WHERE pg_get_indexdef(x.indexrelid, k, false) <>"
+			" pg_get_indexdef(r.indexrelid, k, false)) LIMIT 1) END"
+			" FROM pg_class c, unnest(%s) t WHERE c.oid = '%u'",
+			oids_sql(leaf_partitions(((Part *) lfirst(lc))->relid)),
+			linitial_oid(chosen)));
 }
 
 /* The default comes last, as every ATTACH after it would scan it. */
 void
-build_attach(Oid parent, const Layout *layout, Oid root)
+build_attach(Oid parent, const Layout *layout)
 {
-	Relation rel = relation_open(root, NoLock);
-	bool has_identity = rel->rd_rel->relreplident != REPLICA_IDENTITY_DEFAULT;
 	ListCell *lc;
 
-	relation_close(rel, NoLock);
 	foreach(lc, layout_all_parts(layout))
 	{
 		Part *part = lfirst(lc);
@@ -310,7 +332,5 @@ build_attach(Oid parent, const Layout *layout, Oid root)
 		if (bound_condition(parent, layout, part) != NULL)
 			sql_command("ALTER TABLE %s DROP CONSTRAINT " BOUND_CONSTRAINT,
 						relation_sql_name(part->relid));
-		if (has_identity)
-			inherit_replica_identity(root, part->relid);
 	}
 }

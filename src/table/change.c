@@ -9,11 +9,8 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "common/string.h"
@@ -30,19 +27,6 @@
 
 /* After the copy, readers get as long as it took to leave, and this much. */
 #define READER_GRACE_MS 2000
-
-/*
- * The tables that attaching or dropping a partition locks: foreign keys' ends.
- */
-List *
-related_tables(Oid relid)
-{
-	return query_oids(psprintf(
-		"SELECT DISTINCT r FROM pg_constraint, unnest(ARRAY[conrelid, confrelid]) r"
-		" WHERE contype = 'f' AND '%u' IN (conrelid, confrelid) AND '%u' NOT IN"
-		" (SELECT r UNION SELECT pg_partition_ancestors(r)::oid) ORDER BY 1",
-		relid, relid));
-}
 
 static List *
 with_descendants(List *relids)
@@ -128,57 +112,6 @@ check_not_in_use(List *relids)
 	}
 }
 
-/*
- * A foreign key to the table has a branch for each partition, which would keep
- * it from being dropped.  The rows stay in the table, so the key stays true.
- */
-static void
-drop_partition(Oid relid)
-{
-	ListCell *lc;
-
-	foreach(lc, query_oids(psprintf(
-					"SELECT c.oid FROM pg_constraint c, pg_constraint p"
-					" WHERE c.confrelid = '%u' AND p.oid = c.conparentid"
-					" AND p.confrelid <> c.confrelid",
-					relid)))
-	{
-		ObjectAddress branch = {ConstraintRelationId, lfirst_oid(lc)};
-
-		deleteDependencyRecordsForClass(ConstraintRelationId, branch.objectId,
-										ConstraintRelationId,
-										DEPENDENCY_INTERNAL);
-		ConstraintSetParentConstraint(branch.objectId, InvalidOid, InvalidOid);
-		CommandCounterIncrement();
-		performDeletion(&branch, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	}
-	sql_command("DROP TABLE %s", relation_sql_name(relid));
-}
-
-/*
- * A foreign key from the table to itself holds only once all partitions are
- * attached.  Drop it, and return the statements that bring it back.
- */
-static List *
-suspend_self_references(Oid relid)
-{
-	char *keys = psprintf("FROM pg_constraint WHERE conrelid = '%u'"
-						  " AND confrelid = conrelid AND conparentid = 0",
-						  relid);
-	List *statements = query_texts(psprintf(
-		"SELECT format('ALTER TABLE %%1$s ADD CONSTRAINT %%2$I %%3$s;"
-		" COMMENT ON CONSTRAINT %%2$I ON %%1$s IS %%4$L', conrelid::regclass,"
-		" conname, pg_get_constraintdef(oid),"
-		" obj_description(oid, 'pg_constraint')) %s",
-		keys));
-
-	run_generated(
-		psprintf("SELECT format('ALTER TABLE %%s DROP CONSTRAINT %%I',"
-				 " conrelid::regclass, conname) %s",
-				 keys));
-	return statements;
-}
-
 static void
 swap(const Managed *table, const Change *change, bool moves_rows)
 {
@@ -189,9 +122,8 @@ swap(const Managed *table, const Change *change, bool moves_rows)
 		drop_partition(lfirst_oid(lc));
 	if (change->rekeys)
 		convert_to_partitioned(change->relid, change->fresh);
-	build_attach(change->relid, change->fresh, table->relid);
-	foreach(lc, restore)
-		sql_command("%s", (char *) lfirst(lc));
+	build_attach(change->relid, change->fresh);
+	restore_self_references(restore);
 }
 
 /* Whose storage parameters the new partitions take. */
@@ -209,6 +141,26 @@ count_partitions(const Managed *table, const Change *change)
 	check_partition_count(list_length(leaf_partitions(table->relid)) -
 						  list_length(sources_of(change)) +
 						  layout_count_leaves(change->fresh));
+}
+
+static void
+check_bounds(const Layout *layout)
+{
+	ListCell *lc;
+
+	foreach(lc, layout->parts)
+	{
+		Part *part = lfirst(lc);
+		char *problem = partition_bound_problem(layout->keys, part->term);
+
+		if (problem != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the bound of a partition must be a value of its key"),
+				errdetail_internal("%s", problem));
+		if (part->below != NULL)
+			check_bounds(part->below);
+	}
 }
 
 /* A name that is taken gets a number, unless its holder is about to go. */
@@ -241,10 +193,12 @@ change_apply(Managed *table, Change *change)
 	List *with_related;
 	List *sources;
 	List *local_indexes;
+	Oid model;
 	bool at_once;
 	ListCell *lc;
 
 	count_partitions(table, change);
+	check_bounds(change->fresh);
 	if (table->dry_run)
 	{
 		foreach(lc, layout_all_parts(change->fresh))
@@ -266,11 +220,15 @@ change_apply(Managed *table, Change *change)
 	local_indexes = converts(change) ? NIL : common_local_indexes(sources);
 	refuse_unfit_partitions(with_descendants(change->dissolved), local_indexes);
 
-	build_tables(change->relid, change->fresh, model_of(table, sources));
+	model = model_of(table, sources);
+	build_tables(change->relid, change->fresh, model);
 	change->moved = copy_rows(sources, change->fresh);
 	foreach(lc, layout_all_parts(change->fresh))
 		capacity_check(table, ((Part *) lfirst(lc))->relid);
 	build_indexes(change->relid, change->fresh, local_indexes);
+	build_replica_identity(
+		change->fresh,
+		lcons_oid(table->relid, lappend_oid(list_copy(sources), model)));
 
 	if (!at_once)
 		lock_upgrade(table, with_related,

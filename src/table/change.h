@@ -19,14 +19,22 @@ typedef struct Change
 
 /* change.c */
 extern void change_apply(Managed *table, Change *change);
+
+/* references.c */
 extern List *related_tables(Oid relid);
+extern void drop_partition(Oid relid);
+extern List *suspend_self_references(Oid relid);
+extern void restore_self_references(List *statements);
+extern void release_references(Oid detached);
+extern List *referrers_first(List *relids);
 
 /* build.c */
 extern void build_tables(Oid parent, Layout *layout, Oid model);
 extern List *common_local_indexes(List *partitions);
 extern void build_indexes(Oid parent, const Layout *layout,
 						  List *local_indexes);
-extern void build_attach(Oid parent, const Layout *layout, Oid root);
+extern void build_replica_identity(const Layout *layout, List *models);
+extern void build_attach(Oid parent, const Layout *layout);
 
 /* copy.c */
 extern int64 copy_rows(List *sources, const Layout *layout);

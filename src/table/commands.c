@@ -116,6 +116,7 @@ partexec_manage(PG_FUNCTION_ARGS)
 
 	table.partitioning =
 		table_definition(partitioning_argument(fcinfo, 1), table.relid);
+	window_set_time_zone(&table);
 	table.ahead = (int) argument_count(fcinfo, 2, "ahead", 0, PG_INT32_MAX, -1);
 	check_partition_count(table.ahead);
 	table.retention = argument_text(fcinfo, 3);
@@ -171,7 +172,7 @@ maintain_all(bool dry_run, bool may_commit)
 	List *failed = NIL;
 	ListCell *lc;
 
-	foreach(lc, managed_relids())
+	foreach(lc, referrers_first(managed_relids()))
 	{
 		Managed turn = {.relid = lfirst_oid(lc), .dry_run = dry_run};
 		ErrorData *error = try_in_subtransaction(maintain_in_round, &turn);
@@ -248,6 +249,23 @@ claim_table_of(Oid partition, const char *command)
 	return managed_load(root);
 }
 
+/* The partitions beside one that is to be split or merged. */
+static Layout *
+require_layout(Oid partition)
+{
+	Oid parent = get_partition_parent(partition, false);
+	Layout *layout = layout_read(parent);
+
+	if (layout == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the partitions of \"%s\" cannot be split or merged",
+				   get_rel_name(parent)),
+			errdetail(
+				"Its key is an expression, a hash of several columns, or has a collation or an operator class of its own; or a bound is open in only some columns."));
+	return layout;
+}
+
 static void
 split_or_fail(Managed *table, void *arg)
 {
@@ -275,8 +293,8 @@ partexec_split_partition(PG_FUNCTION_ARGS)
 	split.at = argument_text(fcinfo, 1);
 
 	/* The value is written in the caller's date style and time zone. */
-	layout = layout_read(get_partition_parent(split.partition, false));
-	if (split.at != NULL && layout != NULL)
+	layout = require_layout(split.partition);
+	if (split.at != NULL)
 	{
 		Key *key = linitial(layout->keys);
 		Datum value = key_from_text(key, split.at);
@@ -292,6 +310,7 @@ partexec_split_partition(PG_FUNCTION_ARGS)
 static void
 merge_listed(Managed *table, void *partitions)
 {
+	(void) require_layout(linitial_oid(partitions));
 	merge_parts(table, list_copy(partitions));
 }
 

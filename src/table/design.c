@@ -70,6 +70,14 @@ packages_listed(Managed *table, int level, const Cut *cut)
 	if (table->listed[level] != NIL)
 		return table->listed[level];
 
+	if (GetUserNameFromId(table->definer, true) == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg(
+				"the role that has defined the partitions of \"%s\" no longer exists",
+				get_rel_name(table->relid)),
+			errhint("Call partexec.manage() again."));
+
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(table->definer, context & ~SECURITY_NOFORCE_RLS);
 	nestlevel = NewGUCNestLevel();

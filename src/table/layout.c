@@ -214,6 +214,29 @@ layout_gaps(const Layout *layout, const Span *range)
 			   : gaps;
 }
 
+static int
+compare_ranges(const void *a, const void *b, void *keys)
+{
+	Span *left = part_range(lfirst((ListCell *) a));
+	Span *right = part_range(lfirst((ListCell *) b));
+
+	return starts_before(keys, right->low, left->high) -
+		   starts_before(keys, left->low, right->high);
+}
+
+/* The ranges that there would be with the planned ones, which fill gaps. */
+Layout *
+layout_foresee(const Layout *existing, List *planned)
+{
+	Layout *layout = palloc(sizeof(Layout));
+
+	*layout = *existing;
+	layout->parts = list_concat_copy(existing->parts, planned);
+	qsort_arg(list_head(layout->parts), list_length(layout->parts),
+			  sizeof(ListCell), compare_ranges, layout->keys);
+	return layout;
+}
+
 /* A key as it should read in a table's name. */
 static char *
 label_of(List *keys, const NullableDatum *key)

@@ -33,6 +33,7 @@ extern List *layout_all_parts(const Layout *layout);
 extern int layout_count_leaves(const Layout *layout);
 extern bool layouts_match(const Layout *a, const Layout *b);
 extern List *layout_gaps(const Layout *layout, const Span *range);
+extern Layout *layout_foresee(const Layout *existing, List *planned);
 extern Part *part_make(List *keys, Term *term, const char *label);
 extern Part *part_of_range(List *keys, NullableDatum *low, NullableDatum *high);
 extern Part *part_of_hash(int modulus, int remainder);
@@ -54,6 +55,7 @@ extern void design_below(Managed *table, int level, Oid relid, Layout *layout,
 
 /* window.c */
 extern int window_level(const Managed *table);
+extern void window_set_time_zone(Managed *table);
 extern void window_check(const Managed *table);
 extern NullableDatum *window_cutoff(const Managed *table, const Layout *layout);
 extern List *window_parts(Managed *table, int level, const Cut *cut,

@@ -36,11 +36,42 @@ has_level(const Managed *table, int level)
 }
 
 static void
+take_away(Managed *table, Oid relid, const Layout *layout, List *expired)
+{
+	List *locked = list_append_unique_oid(list_make1_oid(table->relid), relid);
+	List *restore;
+	ListCell *lc;
+
+	foreach(lc, expired)
+		locked = list_concat(locked,
+							 find_all_inheritors(lfirst_oid(lc), NoLock, NULL));
+	if (layout->fallback != NULL)
+		locked = lappend_oid(locked, layout->fallback->relid);
+	locked = list_concat(locked, related_tables(table->relid));
+	lock_reserve(locked);
+	lock_out(table, locked, true);
+
+	/* Unlike DROP, DETACH checks that no foreign key refers to the rows. */
+	restore = suspend_self_references(table->relid);
+	foreach(lc, expired)
+	{
+		char *name = relation_sql_name(lfirst_oid(lc));
+
+		sql_command("ALTER TABLE %s DETACH PARTITION %s",
+					relation_sql_name(relid), name);
+		if (table->drops_expired)
+			sql_command("DROP TABLE %s", name);
+		else
+			release_references(lfirst_oid(lc));
+	}
+	restore_self_references(restore);
+}
+
+static void
 expire(Managed *table, Oid relid, const Layout *layout)
 {
 	NullableDatum *cutoff = window_cutoff(table, layout);
 	List *expired = NIL;
-	List *locked = list_append_unique_oid(list_make1_oid(table->relid), relid);
 	ListCell *lc;
 
 	foreach(lc, cutoff ? layout->parts : NIL)
@@ -50,35 +81,18 @@ expire(Managed *table, Oid relid, const Layout *layout)
 		if (starts_before(layout->keys, cutoff, part_range(part)->high))
 			break;
 		expired = lappend_oid(expired, part->relid);
-		locked =
-			list_concat(locked, find_all_inheritors(part->relid, NoLock, NULL));
 		table_report(
 			table, table->drops_expired ? "dropped" : "detached",
 			table->drops_expired ? "drop" : "detach",
-			psprintf("expired partition \"%s\"", get_rel_name(part->relid)));
+			psprintf("expired partition \"%s\"",
+					 part->name ? part->name : get_rel_name(part->relid)));
 	}
-	if (expired == NIL || table->dry_run)
-		return;
-
-	if (layout->fallback != NULL)
-		locked = lappend_oid(locked, layout->fallback->relid);
-	locked = list_concat(locked, related_tables(table->relid));
-	lock_reserve(locked);
-	lock_out(table, locked, true);
-
-	/* Unlike DROP, DETACH checks that no foreign key refers to the rows. */
-	foreach(lc, expired)
-	{
-		char *name = relation_sql_name(lfirst_oid(lc));
-
-		sql_command("ALTER TABLE %s DETACH PARTITION %s",
-					relation_sql_name(relid), name);
-		if (table->drops_expired)
-			sql_command("DROP TABLE %s", name);
-	}
+	if (expired != NIL && !table->dry_run)
+		take_away(table, relid, layout, expired);
 }
 
-static void
+/* Returns the new parts, less the default. */
+static List *
 add_missing(Managed *table, int level, Oid relid, const Layout *existing)
 {
 	Change change = {relid, NIL, design_layout(table, level, relid, existing)};
@@ -88,7 +102,7 @@ add_missing(Managed *table, int level, Oid relid, const Layout *existing)
 	ListCell *lc;
 
 	if (parts == NIL)
-		return;
+		return NIL;
 	foreach(lc, parts)
 	{
 		if (OidIsValid(((Part *) lfirst(lc))->relid))
@@ -104,6 +118,7 @@ add_missing(Managed *table, int level, Oid relid, const Layout *existing)
 	if (fallback != NULL && change.fresh->fallback != NULL)
 		table_report(table, "moved", "move",
 					 psprintf("rows out of partition \"%s\"", fallback));
+	return change.fresh->parts;
 }
 
 /* A partition that is not cut as the definition says is left as it is. */
@@ -111,6 +126,7 @@ static void
 extend(Managed *table, int level, Oid relid, bool expires)
 {
 	Layout *existing = layout_read(relid);
+	List *added;
 	ListCell *lc;
 
 	if (!layouts_match(existing, design_shape(table, level, relid)))
@@ -124,9 +140,11 @@ extend(Managed *table, int level, Oid relid, bool expires)
 	}
 
 	table->extends = true;
-	add_missing(table, level, relid, existing);
+	added = add_missing(table, level, relid, existing);
 	if (expires && table->retention != NULL && level == window_level(table))
-		expire(table, relid, layout_read(relid));
+		expire(table, relid,
+			   table->dry_run && added != NIL ? layout_foresee(existing, added)
+											  : layout_read(relid));
 
 	/* Those that have just been made or have expired need nothing. */
 	foreach(lc, has_level(table, level + 1) ? existing->parts : NIL)

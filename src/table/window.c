@@ -9,10 +9,12 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "partitioning/grid.h"
+#include "partitioning/predicate.h"
 #include "support/sql.h"
 #include "table/layout.h"
 
@@ -78,6 +80,35 @@ window_level(const Managed *table)
 	return -1;
 }
 
+static char *
+time_zone_of(const Managed *table)
+{
+	for (int i = 0; table != NULL && i < table->partitioning->ncuts; i++)
+	{
+		if (table->partitioning->cuts[i].time_zone != NULL)
+			return table->partitioning->cuts[i].time_zone;
+	}
+	return NULL;
+}
+
+/*
+ * Which date or local time is "now" must not depend on who maintains the table.
+ * Unless the definition says, it is the zone of the first to manage it.
+ */
+void
+window_set_time_zone(Managed *table)
+{
+	int level = window_level(table);
+	Cut *cut = level < 0 ? NULL : &table->partitioning->cuts[level];
+
+	if (cut == NULL || time_zone_of(table) != NULL ||
+		!follows_clock(linitial(cut->keys)))
+		return;
+	cut->time_zone = time_zone_of(managed_find(table->relid));
+	if (cut->time_zone == NULL)
+		cut->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
+}
+
 void
 window_check(const Managed *table)
 {
@@ -118,6 +149,16 @@ window_check(const Managed *table)
 				errmsg("retention must be greater than zero"));
 }
 
+/* A FROM clause.  The rows of a part that is only planned are in the default. */
+static char *
+rows_of(const Layout *layout, const Part *part)
+{
+	if (OidIsValid(part->relid))
+		return relation_sql_name(part->relid);
+	return psprintf("%s WHERE %s", relation_sql_name(layout->fallback->relid),
+					term_sql(layout->keys, part->term));
+}
+
 /* The highest range that has a row, or NULL. */
 static Part *
 last_in_use(const Layout *layout)
@@ -126,8 +167,9 @@ last_in_use(const Layout *layout)
 	{
 		Part *part = list_nth(layout->parts, i);
 
-		if (query_texts(psprintf("SELECT '' FROM %s LIMIT 1",
-								 relation_sql_name(part->relid))) != NIL)
+		if ((OidIsValid(part->relid) || layout->fallback != NULL) &&
+			query_texts(psprintf("SELECT '' FROM %s LIMIT 1",
+								 rows_of(layout, part))) != NIL)
 			return part;
 	}
 	return NULL;
@@ -150,9 +192,9 @@ window_cutoff(const Managed *table, const Layout *layout)
 
 	if ((last = last_in_use(layout)) == NULL)
 		return NULL;
-	number = psprintf("(SELECT max(%s) FROM %s)::numeric - %s::numeric",
-					  quote_identifier(key->name),
-					  relation_sql_name(last->relid), retention);
+	number =
+		psprintf("(SELECT max(%s) FROM %s)::numeric - %s::numeric",
+				 quote_identifier(key->name), rows_of(layout, last), retention);
 	return evaluate(key, least_integer(key)
 							 ? psprintf("greatest(floor(%s), %s)", number,
 										least_integer(key))
@@ -314,7 +356,16 @@ given_bound(const Window *window, const char *text)
 	return text ? tuple_of_one(key_from_text(window->key, text)) : NULL;
 }
 
-/* Ranges for what the window covers and no partition holds. */
+static bool
+is_rejected(const Window *window, const NullableDatum *bound)
+{
+	return bound != NULL && bound_as_stored(window->key, bound) == NULL;
+}
+
+/*
+ * Ranges for what the window covers and no partition holds.  The outermost are
+ * open where the column's type ends, as that of numeric(6) or a domain does.
+ */
 static List *
 fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
 {
@@ -325,6 +376,14 @@ fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
 	foreach(lc, layout_gaps(existing, window->extent))
 	{
 		Span *gap = lfirst(lc);
+		bool is_lowest =
+			existing->parts == NIL ||
+			starts_before(keys, gap->low,
+						  part_range(linitial(existing->parts))->high);
+		bool is_highest =
+			existing->parts == NIL ||
+			starts_before(keys, part_range(llast(existing->parts))->low,
+						  gap->high);
 		NullableDatum *low =
 			gap->low ? gap->low
 					 : given_bound(window, least_integer(window->key));
@@ -335,6 +394,10 @@ fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
 
 			if (gap->high != NULL && starts_before(keys, gap->high, high))
 				high = gap->high;
+			if (is_highest && is_rejected(window, high))
+				high = NULL;
+			if (is_lowest && low == gap->low && is_rejected(window, low))
+				low = NULL;
 			if (cutoff == NULL || starts_before(keys, cutoff, high))
 				parts = lappend(parts, part_of_range(keys, low, high));
 			check_partition_count(list_length(parts));

@@ -66,6 +66,8 @@ query_has_keys(Query *query, List *keys)
 
 		found += key != NULL &&
 				 exprType((Node *) column->expr) == key->declared_type &&
+				 (exprTypmod((Node *) column->expr) == key->typmod ||
+				  exprTypmod((Node *) column->expr) < 0) &&
 				 exprCollation((Node *) column->expr) == key->collation;
 	}
 	return found == list_length(keys);
@@ -136,7 +138,8 @@ lay_out_packages(TargetLayout *layout, const Cut *cut, List *packages)
 	{
 		Package *package = lfirst(lc);
 		Term *term = package->terms[0];
-		char *bound = !package->is_others && is_range(term) == ranges
+		char *bound = !package->is_others && is_range(term) == ranges &&
+							  partition_bound_problem(cut->keys, term) == NULL
 						  ? partition_bound_sql(cut, term)
 						  : NULL;
 
