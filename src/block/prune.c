@@ -35,14 +35,42 @@ typedef struct Pruner
 	int id;				/* of the package that is being tested */
 } Pruner;
 
+/*
+ * The block's column need not have the collation of the query's.  The server
+ * would move a filter below a grouping whose equal values it tells apart.
+ */
+static bool
+reads_loosely_equal_text(Node *filter)
+{
+	ListCell *lc;
+
+	foreach(lc, pull_var_clause(filter, 0))
+	{
+		Oid collation = lfirst_node(Var, lc)->varcollid;
+
+		if (OidIsValid(collation) && !get_collation_isdeterministic(collation))
+			return true;
+	}
+	return false;
+}
+
 void
 statement_add_filters(Query *statement, List *filters)
 {
-	if (filters != NIL)
-		statement->jointree->quals = ReplaceVarsFromTargetList(
-			(Node *) make_ands_explicit(filters), 1, 0,
-			linitial(statement->rtable), statement->targetList,
-			REPLACEVARS_REPORT_ERROR, 0, NULL);
+	List *added = NIL;
+	ListCell *lc;
+
+	foreach(lc, filters)
+	{
+		Node *filter = ReplaceVarsFromTargetList(
+			lfirst(lc), 1, 0, linitial(statement->rtable),
+			statement->targetList, REPLACEVARS_REPORT_ERROR, 0, NULL);
+
+		if (!reads_loosely_equal_text(filter))
+			added = lappend(added, filter);
+	}
+	if (added != NIL)
+		statement->jointree->quals = (Node *) make_ands_explicit(added);
 }
 
 static bool

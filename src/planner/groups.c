@@ -44,29 +44,26 @@ clauses_have_key(const KeySearch *search, List *clauses)
 	return false;
 }
 
-/* With grouping sets, the key must be in every one of them. */
-static bool
-grouping_has_key(const KeySearch *search)
+/* Does some grouping set leave out a column that is the key? */
+bool
+grouping_sets_omit_key(Query *query, KeyMatcher is_key, void *arg)
 {
-	Query *query = search->query;
+	KeySearch search = {query, is_key, arg};
+	List *sets = expand_grouping_sets(query->groupingSets, false, -1);
 	ListCell *lc;
+	ListCell *set;
 
-	if (query->groupingSets == NIL)
-		return clauses_have_key(search, query->groupClause);
-
-	foreach(lc, expand_grouping_sets(query->groupingSets, false, -1))
+	foreach(lc, sets != NIL ? query->groupClause : NIL)
 	{
-		List *clauses = NIL;
-		ListCell *ref;
+		SortGroupClause *clause = lfirst(lc);
 
-		foreach(ref, lfirst(lc))
-			clauses =
-				lappend(clauses, get_sortgroupref_clause(lfirst_int(ref),
-														 query->groupClause));
-		if (!clauses_have_key(search, clauses))
-			return false;
+		foreach(set, clause_is_key(&search, clause) ? sets : NIL)
+		{
+			if (!list_member_int(lfirst(set), (int) clause->tleSortGroupRef))
+				return true;
+		}
 	}
-	return true;
+	return false;
 }
 
 /*
@@ -80,7 +77,8 @@ clause_spanning_groups(Query *query, KeyMatcher is_key, void *arg)
 	bool grouped = query->groupClause != NIL || query->groupingSets != NIL;
 	ListCell *lc;
 
-	if (grouped && !grouping_has_key(&search))
+	if (grouped && (!clauses_have_key(&search, query->groupClause) ||
+					grouping_sets_omit_key(query, is_key, arg)))
 		return "GROUP BY";
 	if (!grouped && (query->hasAggs || query->havingQual != NULL))
 		return "an aggregate";

@@ -187,11 +187,9 @@ partexec_guard_row(PG_FUNCTION_ARGS)
 				"The row has left its package, which selects %s, and could be handled twice.",
 				selection),
 			errhint("Partition by another key."));
-	ereport(
-		ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-		errmsg(
-			"the query yields a row outside the slice that its package replaces"),
-		current_package->filters
-			? errdetail("The slice is %s, within the mask.", selection)
-			: errdetail("The slice is %s.", selection));
+	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+			errmsg("the query yields a row outside the slice of its package"),
+			current_package->filters
+				? errdetail("The slice is %s, within the mask.", selection)
+				: errdetail("The slice is %s.", selection));
 }

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -86,15 +87,25 @@ is_carrier(const Carriers *carriers, Node *expr)
 	return false;
 }
 
-/* Are values that this operator calls equal also equal as keys? */
+/*
+ * Are values that this operator calls equal also equal as keys?  Not with one
+ * that goes by the time zone, where two local times can be one instant.
+ */
 static bool
 equality_fits(const Key *key, Oid opno, Oid collation)
 {
 	return (opno == key->type->eq_opr ||
 			get_op_opfamily_strategy(opno, key->type->btree_opf) ==
 				BTEqualStrategyNumber) &&
+		   op_volatile(opno) == PROVOLATILE_IMMUTABLE &&
 		   (collation == key->collation || !OidIsValid(collation) ||
 			get_collation_isdeterministic(collation));
+}
+
+static bool
+matches_carrier(Expr *expr, Oid eqop, void *carriers)
+{
+	return is_carrier(carriers, (Node *) expr);
 }
 
 static bool
@@ -308,6 +319,10 @@ trace_level(Tracer *tracer, Query *query, Index rti, List **columns)
 				carriers[i].vars,
 				makeVar(rti, lfirst_int(lc), InvalidOid, -1, InvalidOid, 0));
 		add_equal_columns(&carriers[i], conditions);
+
+		/* In a subtotal, it would be NULL. */
+		if (grouping_sets_omit_key(query, matches_carrier, &carriers[i]))
+			carriers[i].vars = NIL;
 
 		columns[i] = NIL;
 		foreach(lc, traceable_outputs(query))

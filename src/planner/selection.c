@@ -221,7 +221,8 @@ guard_slice(Query *insert, Oid target)
 		target_operands(insert, target, current_package->partitioning->keys)));
 	ListCell *lc;
 
-	foreach(lc, current_package->filters)
+	/* An upsert deletes nothing; it must only keep off other packages' rows. */
+	foreach(lc, insert->onConflict == NULL ? current_package->filters : NIL)
 	{
 		Filter *mask = lfirst(lc);
 

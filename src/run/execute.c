@@ -118,6 +118,13 @@ sees_deletion(List *queries)
 		   (queries != NIL && reads_foreign_table(linitial(queries)));
 }
 
+static bool
+replaces_slice(const Pass *pass, const Statement *statement)
+{
+	return statement->fills_target &&
+		   pass->script->run->target.method == MODE_REPLACE;
+}
+
 /* Not before it is due, as it may need what earlier statements create. */
 static void
 prepare(const Pass *pass, Statement *statement)
@@ -135,7 +142,7 @@ prepare(const Pass *pass, Statement *statement)
 	if (current_package->filters != NIL &&
 		list_length(pass->script->statements) > 1 && !pass->replays)
 		check_groupings(pass->script, pass->position - 1, queries);
-	statement->sees_deletion = statement->selection.fills_slice &&
+	statement->sees_deletion = replaces_slice(pass, statement) &&
 							   !pass->replays && sees_deletion(queries);
 
 	CompleteCachedPlan(plans, queries, NULL, types, count, NULL, NULL, 0,
@@ -276,7 +283,7 @@ execute_statement(Pass *pass, Statement *statement)
 		pass->execution->recording = BufFileCreateTemp(false);
 		pass->rows_wait = true;
 	}
-	if (statement->selection.fills_slice &&
+	if (replaces_slice(pass, statement) &&
 		(pass->execution->recording == NULL || pass->replays))
 		slice_clear(&run->target, pass->execution->slice);
 

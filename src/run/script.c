@@ -467,6 +467,7 @@ statement_to_run(const Script *script, Statement *statement,
 		statement->columns = ExecCleanTargetListLength(
 			statement_analyze(script, statement->raw, values)->targetList);
 	statement->selection.target = target_relation(target->table, false);
-	statement->selection.fills_slice = target->method == MODE_REPLACE;
+	statement->selection.fills_slice =
+		target->method == MODE_REPLACE || target->method == MODE_UPSERT;
 	return target_insert(target, statement->raw, statement->columns);
 }

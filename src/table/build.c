@@ -309,7 +309,9 @@ build_replica_identity(const Layout *layout, List *models)
 			" AND x.indpred IS NULL AND x.indnkeyatts = r.indnkeyatts"
 			" AND NOT EXISTS (SELECT FROM generate_series(1, r.indnkeyatts) k"
 			" WHERE pg_get_indexdef(x.indexrelid, k, false) <>"
-			" pg_get_indexdef(r.indexrelid, k, false)) LIMIT 1) END"
+			" pg_get_indexdef(r.indexrelid, k, false) OR NOT (SELECT attnotnull"
+			" FROM pg_attribute WHERE attrelid = t AND attnum = x.indkey[k - 1]))"
+			" LIMIT 1) END"
 			" FROM pg_class c, unnest(%s) t WHERE c.oid = '%u'",
 			oids_sql(leaf_partitions(((Part *) lfirst(lc))->relid)),
 			linitial_oid(chosen)));

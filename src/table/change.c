@@ -115,7 +115,7 @@ check_not_in_use(List *relids)
 static void
 swap(const Managed *table, const Change *change, bool moves_rows)
 {
-	List *restore = moves_rows ? suspend_self_references(table->relid) : NIL;
+	List *restore = moves_rows ? suspend_references(table->relid, true) : NIL;
 	ListCell *lc;
 
 	foreach(lc, change->dissolved)
@@ -123,7 +123,7 @@ swap(const Managed *table, const Change *change, bool moves_rows)
 	if (change->rekeys)
 		convert_to_partitioned(change->relid, change->fresh);
 	build_attach(change->relid, change->fresh);
-	restore_self_references(restore);
+	restore_references(restore);
 }
 
 /* Whose storage parameters the new partitions take. */
@@ -228,7 +228,7 @@ change_apply(Managed *table, Change *change)
 	build_indexes(change->relid, change->fresh, local_indexes);
 	build_replica_identity(
 		change->fresh,
-		lcons_oid(table->relid, lappend_oid(list_copy(sources), model)));
+		list_concat_copy(sources, list_make2_oid(table->relid, model)));
 
 	if (!at_once)
 		lock_upgrade(table, with_related,

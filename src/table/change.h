@@ -23,8 +23,8 @@ extern void change_apply(Managed *table, Change *change);
 /* references.c */
 extern List *related_tables(Oid relid);
 extern void drop_partition(Oid relid);
-extern List *suspend_self_references(Oid relid);
-extern void restore_self_references(List *statements);
+extern List *suspend_references(Oid relid, bool keeps_all_rows);
+extern void restore_references(List *statements);
 extern void release_references(Oid detached);
 extern List *referrers_first(List *relids);
 

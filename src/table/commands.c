@@ -116,7 +116,7 @@ partexec_manage(PG_FUNCTION_ARGS)
 
 	table.partitioning =
 		table_definition(partitioning_argument(fcinfo, 1), table.relid);
-	window_set_time_zone(&table);
+	window_set_time_zones(&table);
 	table.ahead = (int) argument_count(fcinfo, 2, "ahead", 0, PG_INT32_MAX, -1);
 	check_partition_count(table.ahead);
 	table.retention = argument_text(fcinfo, 3);

@@ -55,7 +55,7 @@ extern void design_below(Managed *table, int level, Oid relid, Layout *layout,
 
 /* window.c */
 extern int window_level(const Managed *table);
-extern void window_set_time_zone(Managed *table);
+extern void window_set_time_zones(Managed *table);
 extern void window_check(const Managed *table);
 extern NullableDatum *window_cutoff(const Managed *table, const Layout *layout);
 extern List *window_parts(Managed *table, int level, const Cut *cut,

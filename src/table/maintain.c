@@ -52,7 +52,7 @@ take_away(Managed *table, Oid relid, const Layout *layout, List *expired)
 	lock_out(table, locked, true);
 
 	/* Unlike DROP, DETACH checks that no foreign key refers to the rows. */
-	restore = suspend_self_references(table->relid);
+	restore = suspend_references(table->relid, false);
 	foreach(lc, expired)
 	{
 		char *name = relation_sql_name(lfirst_oid(lc));
@@ -64,7 +64,7 @@ take_away(Managed *table, Oid relid, const Layout *layout, List *expired)
 		else
 			release_references(lfirst_oid(lc));
 	}
-	restore_self_references(restore);
+	restore_references(restore);
 }
 
 static void

@@ -126,3 +126,20 @@ managed_hard_limit(const Managed *table)
 {
 	return row_limit(table->splits ? 0 : table->max_rows);
 }
+
+/* The zone in which all work on the table is done, or NULL if any will do. */
+char *
+managed_time_zone(const Managed *table)
+{
+	char *zone = NULL;
+
+	for (int i = 0; i < table->partitioning->ncuts; i++)
+	{
+		const Cut *cut = &table->partitioning->cuts[i];
+
+		if (cut->time_zone != NULL && cut->method == METHOD_RANGE)
+			return cut->time_zone;
+		zone = zone ? zone : cut->time_zone;
+	}
+	return zone;
+}

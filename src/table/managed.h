@@ -40,6 +40,7 @@ extern List *managed_relids(void);
 extern void managed_store(const Managed *table);
 extern void managed_forget(Oid relid);
 extern int64 managed_hard_limit(const Managed *table);
+extern char *managed_time_zone(const Managed *table);
 
 /* work.c */
 extern Oid relation_owner(Oid relid);

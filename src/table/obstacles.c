@@ -24,6 +24,7 @@ static const char *const of_tables[] = {
 
 	"SELECT format('Constraint \"%s\" is %s.', conname, CASE"
 	" WHEN contype = 'x' THEN 'an exclusion constraint'"
+	" WHEN pg_get_constraintdef(oid) LIKE '% NOT ENFORCED' THEN 'NOT ENFORCED'"
 	" WHEN convalidated THEN 'NO INHERIT' ELSE 'NOT VALID' END)"
 	" FROM pg_constraint WHERE conrelid = t.oid AND (contype = 'x'"
 	" OR NOT convalidated OR contype = 'c' AND connoinherit)",

@@ -53,15 +53,18 @@ drop_partition(Oid relid)
 }
 
 /*
- * A foreign key from the table to itself need not hold while partitions come
- * and go.  Drop it, and return the statements that bring it back.
+ * Drop the table's foreign keys that are in the way of a change of partitions,
+ * and return the statements that bring them back.  One to the table itself need
+ * not hold midway.  One that is not valid would be validated by ATTACH; but it
+ * is not checked as it comes back, so it must stay if rows are to leave.
  */
 List *
-suspend_self_references(Oid relid)
+suspend_references(Oid relid, bool keeps_all_rows)
 {
 	char *keys = psprintf("FROM pg_constraint WHERE conrelid = '%u'"
-						  " AND confrelid = conrelid AND conparentid = 0",
-						  relid);
+						  " AND contype = 'f' AND conparentid = 0"
+						  " AND (confrelid = conrelid %s convalidated)",
+						  relid, keeps_all_rows ? "OR NOT" : "AND");
 	List *statements = query_texts(psprintf(
 		"SELECT format('ALTER TABLE %%1$s ADD CONSTRAINT %%2$I %%3$s;"
 		" COMMENT ON CONSTRAINT %%2$I ON %%1$s IS %%4$L', conrelid::regclass,"
@@ -77,7 +80,7 @@ suspend_self_references(Oid relid)
 }
 
 void
-restore_self_references(List *statements)
+restore_references(List *statements)
 {
 	ListCell *lc;
 

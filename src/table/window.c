@@ -80,33 +80,28 @@ window_level(const Managed *table)
 	return -1;
 }
 
-static char *
-time_zone_of(const Managed *table)
-{
-	for (int i = 0; table != NULL && i < table->partitioning->ncuts; i++)
-	{
-		if (table->partitioning->cuts[i].time_zone != NULL)
-			return table->partitioning->cuts[i].time_zone;
-	}
-	return NULL;
-}
-
 /*
- * Which date or local time is "now" must not depend on who maintains the table.
- * Unless the definition says, it is the zone of the first to manage it.
+ * Which date or local time is "now", and when a listed date begins, must not
+ * depend on who maintains the table.  Unless the definition says, it goes by
+ * the zone of the first to manage it.
  */
 void
-window_set_time_zone(Managed *table)
+window_set_time_zones(Managed *table)
 {
-	int level = window_level(table);
-	Cut *cut = level < 0 ? NULL : &table->partitioning->cuts[level];
+	const Managed *old = managed_find(table->relid);
 
-	if (cut == NULL || time_zone_of(table) != NULL ||
-		!follows_clock(linitial(cut->keys)))
-		return;
-	cut->time_zone = time_zone_of(managed_find(table->relid));
-	if (cut->time_zone == NULL)
-		cut->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
+	for (int i = 0; i < table->partitioning->ncuts; i++)
+	{
+		Cut *cut = &table->partitioning->cuts[i];
+
+		if (cut->time_zone != NULL ||
+			(cut->method != METHOD_RANGE && cut->method != METHOD_QUERY) ||
+			!follows_clock(linitial(cut->keys)))
+			continue;
+		cut->time_zone = old ? managed_time_zone(old) : NULL;
+		if (cut->time_zone == NULL)
+			cut->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
+	}
 }
 
 void
@@ -365,6 +360,7 @@ is_rejected(const Window *window, const NullableDatum *bound)
 /*
  * Ranges for what the window covers and no partition holds.  The outermost are
  * open where the column's type ends, as that of numeric(6) or a domain does.
+ * Time has no such end: the last range would never expire.
  */
 static List *
 fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
@@ -380,10 +376,9 @@ fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
 			existing->parts == NIL ||
 			starts_before(keys, gap->low,
 						  part_range(linitial(existing->parts))->high);
-		bool is_highest =
-			existing->parts == NIL ||
-			starts_before(keys, part_range(llast(existing->parts))->low,
-						  gap->high);
+		bool ends_type = !follows_clock(window->key) &&
+						 gap->high == window->extent->high &&
+						 is_rejected(window, gap->high);
 		NullableDatum *low =
 			gap->low ? gap->low
 					 : given_bound(window, least_integer(window->key));
@@ -394,9 +389,11 @@ fill(const Window *window, const Layout *existing, const NullableDatum *cutoff)
 
 			if (gap->high != NULL && starts_before(keys, gap->high, high))
 				high = gap->high;
-			if (is_highest && is_rejected(window, high))
+			if (ends_type && is_rejected(window, high) &&
+				!is_rejected(window, low))
 				high = NULL;
-			if (is_lowest && low == gap->low && is_rejected(window, low))
+			else if (is_lowest && low == gap->low && is_rejected(window, low) &&
+					 !is_rejected(window, high))
 				low = NULL;
 			if (cutoff == NULL || starts_before(keys, cutoff, high))
 				parts = lappend(parts, part_of_range(keys, low, high));

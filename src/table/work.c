@@ -69,7 +69,7 @@ static void
 attempt_as_owner(void *arg)
 {
 	Attempt *attempt = arg;
-	const Partitioning *partitioning = attempt->table.partitioning;
+	const char *time_zone = managed_time_zone(&attempt->table);
 	Oid user;
 	int context;
 	int nestlevel;
@@ -83,11 +83,8 @@ attempt_as_owner(void *arg)
 	setting_push("search_path", "pg_catalog, pg_temp");
 	setting_push("client_min_messages", "warning");
 	setting_push("default_tablespace", "");
-	for (int i = partitioning->ncuts - 1; i >= 0; i--)
-	{
-		if (partitioning->cuts[i].time_zone != NULL)
-			setting_push("TimeZone", partitioning->cuts[i].time_zone);
-	}
+	if (time_zone != NULL)
+		setting_push("TimeZone", time_zone);
 
 	PushCopiedSnapshot(GetLatestSnapshot());
 	attempt->action(&attempt->table, attempt->arg);

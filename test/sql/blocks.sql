@@ -204,3 +204,15 @@ SELECT count(*) FROM partexec.query('SELECT id FROM postings',
 RESET ROLE;
 DROP OWNED BY regress_block_user;
 DROP ROLE regress_block_user;
+
+-- An outer filter does not split a group of values that only the query takes for equal.
+DO $$ BEGIN
+	CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+	CREATE COLLATION any_case FROM "C";
+END $$;
+CREATE TABLE spellings (name text COLLATE any_case);
+INSERT INTO spellings VALUES ('A'), ('a'), ('a');
+SELECT n = (SELECT count(*) FROM spellings WHERE name = 'A') AS whole_group
+FROM partexec.query('SELECT name, count(*) FROM spellings GROUP BY 1', partexec.whole()) AS b(name text, n bigint)
+WHERE name = 'A';

@@ -18,6 +18,22 @@ CALL partexec.manage('given_zone', partexec.by_range('given_zone', 'at', '1 hour
 CALL partexec.maintain();
 SELECT (SELECT count(*) FROM own_zone) AS own, (SELECT count(*) FROM given_zone) AS given;
 DROP TABLE own_zone, given_zone;
+
+-- So do they beside a level that has a zone; and listed dates begin at one time.
+SET timezone = 'Etc/GMT+12';
+CREATE TABLE two AS SELECT localtimestamp AS at, now() AS instant;
+\set both 'partexec.subdivide(partexec.by_range($$two$$, $$at$$, $$1 hour$$), partexec.by_range($$two$$, $$instant$$, $$1 day$$))'
+CALL partexec.manage('two', :both);
+CREATE TABLE listed (at timestamptz);
+CREATE TABLE periods AS SELECT date '2026-01-01' AS low, date '2026-02-01' AS high;
+CALL partexec.manage('listed', partexec.by_query('listed', 'at', 'TABLE periods'));
+INSERT INTO periods VALUES ('2026-02-01', '2026-03-01');
+SET timezone = 'Etc/GMT-12';
+CALL partexec.manage('two', :both, retention => '6 hours', on_expiry => 'drop');
+CALL partexec.maintain();
+SELECT count(*) FROM two;
+SELECT count(*) FROM bounds('listed');
+DROP TABLE two, listed;
 RESET timezone;
 
 -- A move does not make a constraint valid.
@@ -52,6 +68,11 @@ CALL partexec.manage('months', partexec.by_range('months', 'n', 5));
 INSERT INTO months VALUES (1), (12);
 CALL partexec.maintain('months');
 SELECT bounds('months');
+
+-- But not at a hole in a domain.
+CREATE DOMAIN workday AS date CHECK (extract(isodow FROM VALUE) < 6);
+CREATE TABLE workdays AS SELECT unnest('{2026-01-05, 2026-03-02}'::workday[]) AS day;
+SELECT error_of($$CALL partexec.manage('workdays', partexec.by_range('workdays', 'day', '1 month'))$$);
 DROP TABLE rounded, made, narrow, months;
 
 -- A dry run foresees what rows in the default partition will cause to expire.
@@ -68,6 +89,7 @@ DROP TABLE numbers;
 CREATE TABLE adopted (k int NOT NULL) PARTITION BY RANGE (k);
 CREATE TABLE adopted_0 PARTITION OF adopted FOR VALUES FROM (0) TO (10);
 CREATE TABLE adopted_10 PARTITION OF adopted (PRIMARY KEY (k)) FOR VALUES FROM (10) TO (20);
+ALTER TABLE adopted REPLICA IDENTITY NOTHING;
 ALTER TABLE adopted_0 REPLICA IDENTITY FULL;
 ALTER TABLE adopted_10 REPLICA IDENTITY USING INDEX adopted_10_pkey;
 CALL partexec.manage('adopted', partexec.by_range('adopted', 'k', 10));
@@ -75,6 +97,13 @@ CALL partexec.split_partition('adopted_0', '5');
 CALL partexec.split_partition('adopted_10', '15');
 SELECT partition, relreplident FROM partexec.partitions JOIN pg_class ON oid = partition ORDER BY ordinal;
 DROP TABLE adopted;
+
+-- Unless the new partition's index cannot serve.
+CREATE TABLE nullable (k int UNIQUE) PARTITION BY RANGE (k);
+CREATE TABLE nullable_0 PARTITION OF nullable (k NOT NULL) FOR VALUES FROM (0) TO (10);
+ALTER TABLE nullable_0 REPLICA IDENTITY USING INDEX nullable_0_k_key;
+CALL partexec.manage('nullable', partexec.by_range('nullable', 'k', 10), ahead => 1);
+DROP TABLE nullable;
 
 -- Tables that refer to each other, or to themselves, expire in one round.
 CREATE TABLE orders (id int PRIMARY KEY, follows int REFERENCES orders);

@@ -140,3 +140,17 @@ SELECT partexec.last_run() AS failed \gset
 CALL partexec.run('SELECT id FROM events', target => 'loaded', name => 'typo', delta => 'id');
 SELECT error_of(format('CALL partexec.resume(%s, wait => false)', :failed)) LIKE '55000:%' AS refused;
 SELECT same_rows('TABLE loaded', 'SELECT id FROM events');
+
+-- An upsert does not let two packages write one key.
+CREATE TABLE fractions AS SELECT unnest('{1.2, 1.4}'::numeric[]) AS k, 1 AS v;
+CREATE TABLE wholes (k numeric(6, 0) PRIMARY KEY, v int);
+SELECT left(error_of($$CALL partexec.run('TABLE fractions', partexec.by_value('fractions', 'k'),
+	target => 'wholes', mode => 'upsert', in_transaction => true)$$), 5);
+
+-- Two local times can be one instant, so a join on them does not carry the key.
+SET timezone = 'Europe/Berlin';
+CREATE TABLE clocks AS SELECT unnest('{2026-03-29 02:00, 2026-03-29 03:00}'::timestamp[]) AS k;
+CREATE TABLE instants AS SELECT timestamptz '2026-03-29 03:00+02' AS at;
+CALL partexec.run('SELECT at, count(*) FROM clocks JOIN instants ON at = k GROUP BY at',
+	partexec.by_value('clocks', 'k'), target => 'per_instant', mode => 'create');
+RESET timezone;

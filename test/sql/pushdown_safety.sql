@@ -85,7 +85,11 @@ SELECT rows_of($$WITH c AS (SELECT k, sum(v) FROM t GROUP BY k)
 SELECT twice('c AS (SELECT id, sum(v) OVER (PARTITION BY k) FROM t)', 'id IN (2, 5)');
 SELECT twice('c AS (SELECT k, sum(v) OVER (PARTITION BY k), sum(v) OVER () FROM t)', 'k = 1');
 SELECT twice('c AS (SELECT k, sum(v) FROM t GROUP BY ROLLUP (k))', 'k IS NULL');
+SELECT twice('c AS (SELECT k AS a, k AS b, sum(v) FROM t GROUP BY 1, ROLLUP (2))', 'b IS NULL');
 SELECT twice('c AS (SELECT k FROM t ORDER BY id LIMIT 3)', 'k = 2');
+
+-- HAVING keeps a key from failing.
+SELECT twice('c AS (SELECT v, 10 / v AS q FROM t GROUP BY 1, 2 HAVING v IN (1, 2, 3, 4) OR v BETWEEN 5 AND 9)', 'q = 2', 'copy');
 
 -- Filters that tell equal keys apart.
 SELECT twice('c AS (SELECT n, count(*) OVER (PARTITION BY n) FROM t)', 'n::text = ''1.0''');

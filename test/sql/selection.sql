@@ -46,6 +46,8 @@ SELECT refusal(statement, $$by => 'companies'$$) FROM unnest(ARRAY[
 	'SELECT center, sum(total) FROM totals GROUP BY center',
 	'SELECT lower(company) FROM postings GROUP BY 1',
 	'SELECT company FROM postings GROUP BY ROLLUP (company)',
+	'SELECT id FROM (SELECT id FROM postings GROUP BY company, ROLLUP (id)) q GROUP BY id',
+	'SELECT b FROM (SELECT company AS a, company AS b FROM postings GROUP BY 1, ROLLUP (2)) q GROUP BY b',
 	'SELECT r.company FROM postings p LEFT JOIN rules r ON r.company = p.company GROUP BY 1',
 	'SELECT rank() OVER (ORDER BY amount) FROM postings',
 	'SELECT DISTINCT center FROM postings',

@@ -247,6 +247,23 @@ SQL
 		"by_value('copy', 'k')",
 		qr/GROUP BY spans packages/,
 		'RETURNING new');
+
+	sql(q{CREATE TABLE thread (id int PRIMARY KEY, follows int);
+		INSERT INTO thread VALUES (1, NULL), (35, 1);
+		CALL partexec.manage('thread', partexec.by_range('thread', 'id', 10), retention => 15);
+		INSERT INTO thread VALUES (45, -1);
+		ALTER TABLE thread ADD FOREIGN KEY (follows) REFERENCES thread NOT VALID;
+		CREATE TABLE notes AS SELECT 1 AS id;
+		CALL partexec.manage('notes', partexec.by_range('notes', 'id', 10))});
+	like(
+		($node->psql('postgres', "CALL partexec.maintain('thread')"))[2],
+		qr/removing partition "thread_0" violates foreign key/,
+		'a foreign key that is not valid keeps rows from expiring');
+	is( sql(q{INSERT INTO notes VALUES (15);
+			ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES thread NOT VALID;
+			CALL partexec.maintain('notes');
+			TABLE notes_10}),
+		15, 'but not from moving');
 }
 
 $node->stop;

@@ -93,12 +93,14 @@ column_is_key(Expr *expr, Oid eqop, void *arg)
 /*
  * A shared CTE on one table computes its keys for every row that passes its
  * WHERE clause.  On those rows, even a key that can fail raises no new error.
+ * But the planner may add parts of HAVING to that clause.
  */
 static bool
 is_computed_for_all(QueryLevel *level, Node *column)
 {
 	return level->computed_whole && sole_table(level->query) != NULL &&
-		   !level->query->hasSubLinks && !expression_returns_set(column);
+		   level->query->havingQual == NULL && !level->query->hasSubLinks &&
+		   !expression_returns_set(column);
 }
 
 static Node *
