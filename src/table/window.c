@@ -144,12 +144,17 @@ window_check(const Managed *table)
 				errmsg("retention must be greater than zero"));
 }
 
-/* A FROM clause.  The rows of a part that is only planned are in the default. */
+/*
+ * A FROM clause, or NULL if there can be no rows.  Those of a part that is only
+ * planned are in the default.
+ */
 static char *
 rows_of(const Layout *layout, const Part *part)
 {
 	if (OidIsValid(part->relid))
 		return relation_sql_name(part->relid);
+	if (layout->fallback == NULL)
+		return NULL;
 	return psprintf("%s WHERE %s", relation_sql_name(layout->fallback->relid),
 					term_sql(layout->keys, part->term));
 }
@@ -161,10 +166,10 @@ last_in_use(const Layout *layout)
 	for (int i = list_length(layout->parts) - 1; i >= 0; i--)
 	{
 		Part *part = list_nth(layout->parts, i);
+		char *rows = rows_of(layout, part);
 
-		if ((OidIsValid(part->relid) || layout->fallback != NULL) &&
-			query_texts(psprintf("SELECT '' FROM %s LIMIT 1",
-								 rows_of(layout, part))) != NIL)
+		if (rows != NULL &&
+			query_texts(psprintf("SELECT '' FROM %s LIMIT 1", rows)) != NIL)
 			return part;
 	}
 	return NULL;

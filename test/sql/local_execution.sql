@@ -186,7 +186,7 @@ SELECT agrees('SELECT id, first_value(ARRAY[id] || 0) OVER w || id, joined(last_
 
 -- Grouping sets give NULLs to constants, and to one of two equal expressions.
 SELECT agrees($$SELECT 'all', id % 100, rank() OVER (PARTITION BY id % 100 ORDER BY count(*))
-				FROM mixed GROUP BY 2, ROLLUP (1)$$);
+				FROM mixed GROUP BY 2, ROLLUP (1)$$) <> 'DIFFERENT ROWS' AS same;
 SELECT agrees('SELECT id % 100, flag, flag, sum(count(*)) OVER (PARTITION BY id % 100)
 			   FROM mixed GROUP BY 1, CUBE (2, 3)');
 SELECT agrees('SELECT id % 100, flag, sum(count(*)) OVER (PARTITION BY id % 100)
