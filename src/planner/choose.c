@@ -35,7 +35,9 @@ typedef struct Chooser
 	int workers;
 	Oid target;
 	List *target_columns; /* that the keys must be named like; NIL allows all */
+	Query *upserted;	  /* the query whose rows are upserted, if any */
 	const char *problem;  /* with the first candidate */
+	Partitioning *single; /* one package, if no more will do */
 } Chooser;
 
 static int
@@ -117,6 +119,44 @@ candidate_problem(const Chooser *chooser, const Partitioning *partitioning)
 	return problem;
 }
 
+/* Does a target's column get the key itself, and tell its values apart? */
+static bool
+receives_key(Oid target, const Key *key, List *outputs)
+{
+	AttrNumber attnum = get_attnum(target, key->name);
+	int position = 0;
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	for (AttrNumber i = 1; i <= attnum; i++)
+		position += column_exists(target, i);
+	get_atttypetypmodcoll(target, attnum, &type, &typmod, &collation);
+	return list_member_int(outputs, position) &&
+		   (!OidIsValid(collation) || collation == key->collation ||
+			get_collation_isdeterministic(collation));
+}
+
+/* If not, two packages of an upsert could write the same row. */
+static bool
+keeps_to_slices(const Chooser *chooser, const Partitioning *partitioning)
+{
+	SourceUse *use;
+	ListCell *lc;
+
+	if (chooser->upserted == NULL)
+		return true;
+	use = find_source(chooser->upserted, partitioning->source,
+					  partitioning->keys);
+	foreach(lc, use->outputs != NULL ? partitioning->keys : NIL)
+	{
+		if (!receives_key(chooser->target, lfirst(lc),
+						  use->outputs[foreach_current_index(lc)]))
+			return false;
+	}
+	return true;
+}
+
 static int64
 fewest_packages(const Chooser *chooser, Oid source)
 {
@@ -189,7 +229,17 @@ try_cut(Chooser *chooser, Oid source, Method method, List *attnums)
 	partitioning_open(partitioning);
 	problem = candidate_problem(chooser, partitioning);
 	chooser->problem = chooser->problem ? chooser->problem : problem;
-	return problem ? NULL : partitioning;
+	if (problem != NULL)
+		return NULL;
+	if (keeps_to_slices(chooser, partitioning))
+		return partitioning;
+
+	if (method == METHOD_HASH && chooser->single == NULL)
+	{
+		partitioning->cuts[0].size = 1;
+		chooser->single = partitioning;
+	}
+	return NULL;
 }
 
 /* The source's columns, those with the most values first. */
@@ -246,9 +296,9 @@ choose_for_source(Chooser *chooser, Oid source)
  */
 Partitioning *
 choose_partitioning(List *statements, int workers, Oid target,
-					List *target_columns)
+					List *target_columns, Query *upserted)
 {
-	Chooser chooser = {statements, workers, target, target_columns};
+	Chooser chooser = {statements, workers, target, target_columns, upserted};
 	List *sources = candidate_sources(statements);
 	ListCell *lc;
 
@@ -273,6 +323,8 @@ choose_partitioning(List *statements, int workers, Oid target,
 			return found;
 	}
 
+	if (chooser.single != NULL)
+		return chooser.single;
 	if (chooser.problem == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

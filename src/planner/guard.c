@@ -189,7 +189,7 @@ partexec_guard_row(PG_FUNCTION_ARGS)
 			errhint("Partition by another key."));
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("the query yields a row outside the slice of its package"),
-			current_package->filters
+			PG_GETARG_INT32(1) == GUARD_MASKED_SLICE
 				? errdetail("The slice is %s, within the mask.", selection)
 				: errdetail("The slice is %s.", selection));
 }

@@ -11,8 +11,9 @@
 
 typedef enum Guard
 {
-	GUARD_KEY,	/* an updated row keeps to its package */
-	GUARD_SLICE /* a row for a target belongs to the package's slice */
+	GUARD_KEY,		   /* an updated row keeps to its package */
+	GUARD_SLICE,	   /* a row for a target belongs to the package's slice */
+	GUARD_MASKED_SLICE /* and meets the masks */
 } Guard;
 
 extern bool assigns_column(Query *query, AttrNumber attnum);

@@ -438,7 +438,8 @@ find_source(Query *statement, Oid source, List *keys)
 
 	tracer.nkeys = list_length(keys);
 	tracer.tracked = list_concat_copy(keys, usable_primary_key(source));
-	if (trace_query(&tracer, statement) == NULL)
+	use->outputs = trace_query(&tracer, statement);
+	if (use->outputs == NULL)
 		note_problem(
 			&tracer,
 			"it reads the source in a subquery expression or a set operation");

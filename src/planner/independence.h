@@ -16,6 +16,9 @@ typedef struct SourceUse
 	Query *query;
 	Index rti;
 
+	/* For each key, the numbers of the statement's columns that equal it. */
+	List **outputs;
+
 	/* Why the parts would not add up to the whole statement, or NULL. */
 	const char *problem;
 

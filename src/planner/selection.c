@@ -231,7 +231,9 @@ guard_slice(Query *insert, Oid target)
 			term_predicate(mask->keys, mask->term,
 						   target_operands(insert, target, mask->keys)));
 	}
-	guard_written_rows(insert, GUARD_SLICE, make_ands_explicit(conditions));
+	guard_written_rows(
+		insert, list_length(conditions) > 1 ? GUARD_MASKED_SLICE : GUARD_SLICE,
+		make_ands_explicit(conditions));
 	current_package->consulted = consulted;
 }
 

@@ -45,6 +45,7 @@ pg_noreturn extern void refuse_selection(const char *problem);
 
 /* choose.c */
 extern Partitioning *choose_partitioning(List *statements, int workers,
-										 Oid target, List *target_columns);
+										 Oid target, List *target_columns,
+										 Query *upserted);
 
 #endif

@@ -75,6 +75,7 @@ choose(const Preparation *preparation)
 	const Run *run = preparation->run;
 	List *columns = run->target.name ? target_key_columns(&run->target) : NIL;
 	List *queries = NIL;
+	Query *upserted = NULL;
 	ListCell *lc;
 
 	if (preparation->script->parameters > 0)
@@ -82,14 +83,19 @@ choose(const Preparation *preparation)
 				errmsg("a statement that uses $1 needs \"by\""));
 
 	foreach(lc, script_foreseeable(preparation->script))
-		queries = list_concat(
-			queries,
-			statement_queries(statement_analyze(
-				preparation->script, ((Statement *) lfirst(lc))->raw, NULL)));
+	{
+		Statement *statement = lfirst(lc);
+
+		queries = list_concat(queries,
+							  statement_queries(statement_analyze(
+								  preparation->script, statement->raw, NULL)));
+		if (statement->fills_target && run->target.method == MODE_UPSERT)
+			upserted = llast(queries);
+	}
 	return choose_partitioning(
 		queries, run->workers,
 		columns ? target_relation(run->target.table, false) : InvalidOid,
-		columns);
+		columns, upserted);
 }
 
 /* An open copy, so that the run's "by" stays as it was given. */

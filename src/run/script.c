@@ -468,6 +468,7 @@ statement_to_run(const Script *script, Statement *statement,
 			statement_analyze(script, statement->raw, values)->targetList);
 	statement->selection.target = target_relation(target->table, false);
 	statement->selection.fills_slice =
-		target->method == MODE_REPLACE || target->method == MODE_UPSERT;
+		target->method == MODE_REPLACE ||
+		(target->method == MODE_UPSERT && script->run->packages > 1);
 	return target_insert(target, statement->raw, statement->columns);
 }

@@ -146,6 +146,20 @@ CREATE TABLE fractions AS SELECT unnest('{1.2, 1.4}'::numeric[]) AS k, 1 AS v;
 CREATE TABLE wholes (k numeric(6, 0) PRIMARY KEY, v int);
 SELECT left(error_of($$CALL partexec.run('TABLE fractions', partexec.by_value('fractions', 'k'),
 	target => 'wholes', mode => 'upsert', in_transaction => true)$$), 5);
+CALL partexec.run('TABLE fractions', partexec.by_value('fractions', 'k'),
+	target => 'wholes', mode => 'upsert', on_error => 'return');
+SELECT sqlstate FROM partexec.packages WHERE run_id = partexec.last_run();
+
+-- With no "by", it has one package unless the target gets the key as it is.
+CREATE TABLE profiles (id serial PRIMARY KEY, person int);
+INSERT INTO profiles (person) SELECT -n FROM generate_series(1, 5000) n;
+ANALYZE profiles;
+CREATE TABLE people (gone int, id int PRIMARY KEY, profile int);
+ALTER TABLE people DROP gone;
+CALL partexec.run('SELECT person, id FROM profiles', target => 'people', mode => 'upsert', name => 'p', delta => 'id');
+SELECT packages, rows FROM partexec.runs WHERE run_id = partexec.last_run();
+CALL partexec.run('SELECT id, id FROM profiles', target => 'people', mode => 'upsert');
+SELECT packages > 1 AS several, rows FROM partexec.runs WHERE run_id = partexec.last_run();
 
 -- Two local times can be one instant, so a join on them does not carry the key.
 SET timezone = 'Europe/Berlin';
