@@ -209,7 +209,7 @@ sub loading_case
 	return {
 		name => "loading the library: pgbench -S, $protocol",
 		setup => '\\! pgbench -i -s 10 -q bench 2>/dev/null',
-		repeats => 25,
+		repeats => 100,
 		contenders => [
 			select_only('partexec', $protocol, 'partexec'),
 			select_only('not loaded', $protocol, '')
