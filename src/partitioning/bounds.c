@@ -19,8 +19,8 @@
 #include "utils/syscache.h"
 
 #include "partitioning/predicate.h"
-#include "support/sql.h"
 #include "support/arguments.h"
+#include "support/sql.h"
 
 typedef struct Substitution
 {

@@ -265,6 +265,14 @@ keys_require_order(List *keys)
 	}
 }
 
+/* Are values that are equal in this collation also equal as keys? */
+bool
+key_collation_fits(const Key *key, Oid collation)
+{
+	return collation == key->collation || !OidIsValid(collation) ||
+		   get_collation_isdeterministic(collation);
+}
+
 Key *
 key_named(List *keys, const char *name)
 {

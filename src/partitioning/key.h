@@ -38,6 +38,7 @@ extern bool column_is_readable(Oid relid, AttrNumber attnum);
 
 extern List *keys_open(Oid relid, List *attnums);
 extern void keys_require_order(List *keys);
+extern bool key_collation_fits(const Key *key, Oid collation);
 extern Key *key_named(List *keys, const char *name);
 extern Key *key_spelled(Oid relid, List *keys, const char *spelling);
 extern char *keys_sql(List *keys);

@@ -133,8 +133,7 @@ receives_key(Oid target, const Key *key, List *outputs)
 		position += column_exists(target, i);
 	get_atttypetypmodcoll(target, attnum, &type, &typmod, &collation);
 	return list_member_int(outputs, position) &&
-		   (!OidIsValid(collation) || collation == key->collation ||
-			get_collation_isdeterministic(collation));
+		   key_collation_fits(key, collation);
 }
 
 /* If not, two packages of an upsert could write the same row. */

@@ -98,8 +98,7 @@ equality_fits(const Key *key, Oid opno, Oid collation)
 			get_op_opfamily_strategy(opno, key->type->btree_opf) ==
 				BTEqualStrategyNumber) &&
 		   op_volatile(opno) == PROVOLATILE_IMMUTABLE &&
-		   (collation == key->collation || !OidIsValid(collation) ||
-			get_collation_isdeterministic(collation));
+		   key_collation_fits(key, collation);
 }
 
 static bool

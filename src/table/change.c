@@ -28,7 +28,7 @@
 /* After the copy, readers get as long as it took to leave, and this much. */
 #define READER_GRACE_MS 2000
 
-static List *
+List *
 with_descendants(List *relids)
 {
 	List *all = NIL;

@@ -19,6 +19,7 @@ typedef struct Change
 
 /* change.c */
 extern void change_apply(Managed *table, Change *change);
+extern List *with_descendants(List *relids);
 
 /* references.c */
 extern List *related_tables(Oid relid);

@@ -42,9 +42,7 @@ take_away(Managed *table, Oid relid, const Layout *layout, List *expired)
 	List *restore;
 	ListCell *lc;
 
-	foreach(lc, expired)
-		locked = list_concat(locked,
-							 find_all_inheritors(lfirst_oid(lc), NoLock, NULL));
+	locked = list_concat(locked, with_descendants(expired));
 	if (layout->fallback != NULL)
 		locked = lappend_oid(locked, layout->fallback->relid);
 	locked = list_concat(locked, related_tables(table->relid));
