@@ -6,7 +6,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" partexec.contr
 MODULE_big = partexec
 PGFILEDESC = "partexec - run big jobs in disjoint packages"
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
-PG_CPPFLAGS = -Isrc -idirafter src/fallback -DPARTEXEC_VERSION='"$(EXTVERSION)"'
+PG_CPPFLAGS = -Isrc -idirafter src/internals/fallback -DPARTEXEC_VERSION='"$(EXTVERSION)"'
 
 # Blocks on foreign partitions talk to their servers.
 PG_CPPFLAGS += -I$(libpq_srcdir)

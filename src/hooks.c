@@ -13,15 +13,15 @@
 #include "optimizer/planner.h"
 
 #include "block/block.h"
-#include "compat.h"
 #include "hooks.h"
-#include "planner/current.h"
-#include "planner/local/local.h"
-#include "planner/partition_bounds.h"
-#include "planner/pushdown/pushdown.h"
-#include "planner/pushdown/trial.h"
-#include "planner/selection.h"
-#include "run/script.h"
+#include "internals/compat.h"
+#include "local/planner/local.h"
+#include "package/current.h"
+#include "package/partition_bounds.h"
+#include "package/selection.h"
+#include "pushdown/pushdown.h"
+#include "pushdown/trial.h"
+#include "run/prepare/script.h"
 
 static planner_hook_type own_planner;
 

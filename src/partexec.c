@@ -8,14 +8,14 @@
 #include "utils/guc.h"
 
 #include "block/block.h"
-#include "executor/spool/spool.h"
 #include "hooks.h"
+#include "local/planner/local.h"
 #include "partitioning/limit.h"
-#include "planner/local/local.h"
-#include "planner/pushdown/pushdown.h"
-#include "run/log.h"
-#include "run/pool.h"
-#include "trace.h"
+#include "pushdown/pushdown.h"
+#include "routing/spool.h"
+#include "run/log/log.h"
+#include "run/schedule/pool.h"
+#include "support/trace.h"
 
 PG_MODULE_MAGIC;
 

@@ -20,13 +20,13 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "analysis/reads.h"
 #include "block/execution.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/divide.h"
 #include "partitioning/limit.h"
-#include "planner/reads.h"
 #include "support/arguments.h"
-#include "trace.h"
+#include "support/trace.h"
 
 enum Argument
 {

@@ -7,8 +7,8 @@
 #include "block/block.h"
 #include "block/scan.h"
 #include "block/statement.h"
-#include "compat.h"
-#include "planner/partition_bounds.h"
+#include "internals/compat.h"
+#include "package/partition_bounds.h"
 
 static planner_hook_type next_planner;
 

@@ -8,7 +8,7 @@
 #include "executor/executor.h"
 #include "optimizer/planner.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 
 /* block.c */
 extern bool blocks_in_use;

@@ -18,7 +18,7 @@
 
 #include "block/connection.h"
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 #define CANCEL_MESSAGE_SIZE 256
 

@@ -5,9 +5,9 @@
 #ifndef PARTEXEC_CONNECTION_H
 #define PARTEXEC_CONNECTION_H
 
-#include "compat.h"
 #include "datatype/timestamp.h"
 #include "foreign/foreign.h"
+#include "internals/compat.h"
 #include "libpq-fe.h"
 
 typedef struct Connection

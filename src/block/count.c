@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/limit.h"
 
 /* Like selection_may_exceed(), but asks no server: some may not be needed. */

@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "block/execution.h"
-#include "trace.h"
+#include "support/trace.h"
 
 static void
 write_spool(Block *block)

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "block/execution.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 const char *
 share_server(const Share *share)

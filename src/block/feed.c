@@ -20,13 +20,13 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "analysis/reads.h"
 #include "block/block.h"
 #include "block/execution.h"
-#include "compat.h"
-#include "planner/in_package.h"
-#include "planner/reads.h"
+#include "internals/compat.h"
+#include "package/in_package.h"
 #include "support/catalog.h"
-#include "trace.h"
+#include "support/trace.h"
 
 static Share
 ship_query(Query *query)

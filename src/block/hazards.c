@@ -13,8 +13,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "analysis/reads.h"
 #include "block/statement.h"
-#include "planner/reads.h"
 #include "support/catalog.h"
 
 static bool

@@ -20,7 +20,7 @@
 #include "utils/rel.h"
 
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 /* Add the places in which a condition's conjuncts are kept. */
 static List *

@@ -18,9 +18,9 @@
 
 #include "block/block.h"
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/limit.h"
-#include "planner/routing.h"
+#include "routing/routing.h"
 
 struct LocalShare
 {

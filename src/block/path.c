@@ -18,7 +18,7 @@
 #include "block/block.h"
 #include "block/scan.h"
 #include "block/statement.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "support/catalog.h"
 
 static FuncExpr *

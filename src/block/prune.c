@@ -20,9 +20,9 @@
 #include "utils/memutils.h"
 
 #include "block/statement.h"
-#include "compat.h"
-#include "planner/in_package.h"
-#include "planner/independence.h"
+#include "internals/compat.h"
+#include "package/in_package.h"
+#include "package/independence.h"
 #include "support/catalog.h"
 
 typedef struct Pruner

@@ -19,7 +19,7 @@
 
 #include "block/connection.h"
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/limit.h"
 
 /* What the protocol adds to a row, and to each of its values. */

@@ -18,7 +18,7 @@
 #include "block/block.h"
 #include "block/execution.h"
 #include "block/scan.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 typedef struct BlockScanState
 {

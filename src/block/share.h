@@ -8,7 +8,7 @@
 #include "block/statement.h"
 #include "executor/tuptable.h"
 #include "foreign/foreign.h"
-#include "planner/routing.h"
+#include "routing/routing.h"
 #include "tcop/dest.h"
 #include "utils/snapshot.h"
 

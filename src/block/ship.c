@@ -23,7 +23,7 @@
 #include "utils/ruleutils.h"
 
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 /* One place where the query reads a table. */
 typedef struct Reading

@@ -32,7 +32,7 @@
 #include "utils/varlena.h"
 
 #include "block/share.h"
-#include "compat.h"
+#include "internals/compat.h"
 
 typedef struct Inspection
 {

@@ -21,9 +21,9 @@
 #include "utils/lsyscache.h"
 
 #include "block/statement.h"
-#include "compat.h"
-#include "planner/in_package.h"
-#include "planner/selection.h"
+#include "internals/compat.h"
+#include "package/in_package.h"
+#include "package/selection.h"
 #include "support/catalog.h"
 
 void

@@ -6,9 +6,9 @@
 #define PARTEXEC_STATEMENT_H
 
 #include "access/tupdesc.h"
-#include "compat.h"
+#include "internals/compat.h"
 #include "nodes/params.h"
-#include "planner/current.h"
+#include "package/current.h"
 
 /* What a query holds that limits how it can be run. */
 typedef struct Hazards

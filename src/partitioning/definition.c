@@ -20,7 +20,7 @@
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/definition.h"
 #include "support/arguments.h"
 #include "support/catalog.h"

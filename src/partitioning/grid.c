@@ -21,7 +21,7 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/grid.h"
 #include "support/sql.h"
 

@@ -5,7 +5,7 @@
 #ifndef PARTEXEC_GRID_H
 #define PARTEXEC_GRID_H
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/package.h"
 
 typedef struct Grid Grid;

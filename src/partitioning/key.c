@@ -24,7 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/key.h"
 #include "support/arguments.h"
 

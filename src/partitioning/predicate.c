@@ -20,7 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/predicate.h"
 #include "support/catalog.h"
 

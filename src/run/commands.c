@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "run/control.h"
-#include "run/leader.h"
+#include "run/schedule/leader.h"
 #include "support/arguments.h"
 
 /* A wait for a run to end, during which this process may come to lead it. */

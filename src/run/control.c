@@ -12,8 +12,8 @@
 
 #include "partitioning/names.h"
 #include "run/control.h"
-#include "run/leader.h"
-#include "run/succession.h"
+#include "run/prepare/succession.h"
+#include "run/schedule/leader.h"
 #include "support/arguments.h"
 
 /* The ids of the named packages, and of all in later levels. */

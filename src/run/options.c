@@ -14,8 +14,8 @@
 #include "utils/timestamp.h"
 
 #include "partitioning/limit.h"
-#include "run/pool.h"
 #include "run/run.h"
+#include "run/schedule/pool.h"
 #include "support/arguments.h"
 
 #define MAX_RETRIES 1000

@@ -6,8 +6,8 @@
 #define PARTEXEC_RUN_H
 
 #include "datatype/timestamp.h"
+#include "partitioning/delta.h"
 #include "partitioning/divide.h"
-#include "target/delta.h"
 #include "target/target.h"
 #include "utils/snapshot.h"
 

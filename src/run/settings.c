@@ -10,7 +10,7 @@
 #include "utils/acl.h"
 #include "utils/guc_tables.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "run/run.h"
 #include "support/arguments.h"
 

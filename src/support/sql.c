@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "support/sql.h"
 
 typedef struct HandlerReceiver

@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/predicate.h"
 #include "support/sql.h"
 #include "table/change.h"

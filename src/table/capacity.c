@@ -28,7 +28,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "partitioning/limit.h"
 #include "support/sql.h"
 #include "table/capacity.h"

@@ -32,7 +32,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "table/change.h"
 
 /* Drop the files of a table or an index, at commit, and change its kind. */

@@ -19,7 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "support/sql.h"
 #include "table/managed.h"
 

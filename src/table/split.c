@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "support/sql.h"
 #include "table/change.h"
 

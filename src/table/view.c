@@ -15,7 +15,7 @@
 #include "utils/rls.h"
 
 #include "partitioning/limit.h"
-#include "run/log.h"
+#include "run/log/log.h"
 #include "support/catalog.h"
 #include "support/sql.h"
 #include "table/capacity.h"

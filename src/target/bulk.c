@@ -25,8 +25,8 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
-#include "planner/reads.h"
+#include "analysis/reads.h"
+#include "internals/compat.h"
 #include "support/catalog.h"
 #include "target/target.h"
 

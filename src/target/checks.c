@@ -13,10 +13,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "planner/current.h"
-#include "planner/groups.h"
-#include "planner/independence.h"
-#include "planner/reads.h"
+#include "analysis/groups.h"
+#include "analysis/reads.h"
+#include "package/current.h"
+#include "package/independence.h"
 #include "target/target.h"
 
 #define refuse(...)                                                            \

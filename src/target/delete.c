@@ -22,8 +22,8 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "planner/current.h"
-#include "planner/selection.h"
+#include "package/current.h"
+#include "package/selection.h"
 #include "support/catalog.h"
 #include "target/target.h"
 

@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "compat.h"
+#include "internals/compat.h"
 #include "target/target.h"
 
 typedef struct Sink

@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
-#include "planner/current.h"
+#include "package/current.h"
 #include "support/arguments.h"
 #include "support/catalog.h"
 #include "target/target.h"

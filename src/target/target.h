@@ -7,7 +7,7 @@
 
 #include "executor/execdesc.h"
 #include "partitioning/predicate.h"
-#include "planner/routing.h"
+#include "routing/routing.h"
 #include "storage/buffile.h"
 
 typedef enum TargetMode

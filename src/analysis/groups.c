@@ -1,0 +1,100 @@
+/*
+ * groups.c
+ *	  Does one level of a query keep the groups of a key apart?
+ *
+ * If it does, each output row depends only on input rows with one value of
+ * the key, so a filter on the key gives the same rows whether it is applied to
+ * the level's input or to its output.  Joins and set operations are the
+ * caller's business.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "parser/parse_agg.h"
+
+#include "analysis/groups.h"
+#include "internals/compat.h"
+
+typedef struct KeySearch
+{
+	Query *query;
+	KeyMatcher is_key;
+	void *arg;
+} KeySearch;
+
+static bool
+clause_is_key(const KeySearch *search, SortGroupClause *clause)
+{
+	Node *expr = get_sortgroupclause_expr(clause, search->query->targetList);
+
+	return search->is_key((Expr *) ungrouped(search->query, expr), clause->eqop,
+						  search->arg);
+}
+
+static bool
+clauses_have_key(const KeySearch *search, List *clauses)
+{
+	ListCell *lc;
+
+	foreach(lc, clauses)
+	{
+		if (clause_is_key(search, lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* Does some grouping set leave out a column that is the key? */
+bool
+grouping_sets_omit_key(Query *query, KeyMatcher is_key, void *arg)
+{
+	KeySearch search = {query, is_key, arg};
+	List *sets = expand_grouping_sets(query->groupingSets, false, -1);
+	ListCell *lc;
+	ListCell *set;
+
+	foreach(lc, sets != NIL ? query->groupClause : NIL)
+	{
+		SortGroupClause *clause = lfirst(lc);
+
+		foreach(set, clause_is_key(&search, clause) ? sets : NIL)
+		{
+			if (!list_member_int(lfirst(set), (int) clause->tleSortGroupRef))
+				return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Name the first clause of the query, in the order of evaluation, that brings
+ * rows with different keys together.  Returns NULL if there is none.
+ */
+const char *
+clause_spanning_groups(Query *query, KeyMatcher is_key, void *arg)
+{
+	KeySearch search = {query, is_key, arg};
+	bool grouped = query->groupClause != NIL || query->groupingSets != NIL;
+	ListCell *lc;
+
+	if (grouped && (!clauses_have_key(&search, query->groupClause) ||
+					grouping_sets_omit_key(query, is_key, arg)))
+		return "GROUP BY";
+	if (!grouped && (query->hasAggs || query->havingQual != NULL))
+		return "an aggregate";
+
+	foreach(lc, query->hasWindowFuncs ? query->windowClause : NIL)
+	{
+		WindowClause *window = lfirst(lc);
+
+		if (!clauses_have_key(&search, window->partitionClause))
+			return "a window";
+	}
+
+	if (query->distinctClause != NIL &&
+		!clauses_have_key(&search, query->distinctClause))
+		return "DISTINCT";
+	if (query->limitCount != NULL || query->limitOffset != NULL)
+		return "LIMIT";
+	return NULL;
+}

@@ -1,0 +1,25 @@
+/*
+ * waiting.h
+ *	  Waiting for a run, and telling the user about it.
+ */
+#ifndef PARTEXEC_WAITING_H
+#define PARTEXEC_WAITING_H
+
+#include "run/log/history.h"
+
+/* The state of one wait. */
+typedef struct Vigil
+{
+	TimestampTz began;
+	TimestampTz next_report;
+	TimestampTz next_check;
+} Vigil;
+
+extern void nap(long milliseconds);
+extern void vigil_begin(Vigil *vigil);
+extern void vigil_keep(Vigil *vigil, int64 run_id, bool sleep);
+extern double progress_percent(const Run *run, const Progress *progress);
+extern TimestampTz progress_eta(const Progress *progress);
+extern void report_outcome(int64 run_id, bool in_transaction);
+
+#endif
