@@ -22,7 +22,7 @@ ISOLATION_OPTS = --inputdir=test --outputdir=.
 TAP_TESTS = 1
 PROVE_TESTS = test/t/*.pl
 
-EXTRA_CLEAN = test/output .built-for
+EXTRA_CLEAN = test/output .built-for $(OBJS:.o=.d)
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG
@@ -47,7 +47,11 @@ ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,-Bsymbolic
 endif
 
-$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h) .built-for
+# The compiler notes which headers each object depends on.
+$(OBJS): override CFLAGS += -MMD -MP
+-include $(OBJS:.o=.d)
+
+$(OBJS): .built-for
 
 # Objects that were compiled for another server are out of date.
 .built-for: FORCE

@@ -3,7 +3,7 @@
 CREATE SEQUENCE partexec.run_id_sequence;
 COMMENT ON SEQUENCE partexec.run_id_sequence IS 'internal: numbers runs';
 
--- The columns are those of struct Run, in the order of src/run/store.c.
+-- The columns are those of struct Run, in the order of src/run/log/store.c.
 CREATE TABLE partexec.run (
 	run_id bigint PRIMARY KEY,
 	owner regrole NOT NULL,
@@ -53,7 +53,23 @@ CREATE TABLE partexec.run (
 	failed_package text,
 	sqlstate text,
 	error text,
-	detail text);
+	detail text,
+	strategy text NOT NULL,
+	commits text NOT NULL,
+	clock timestamptz,
+	section_strategy text NOT NULL,
+	first_statement integer NOT NULL,
+	later_statements integer NOT NULL,
+	first_package integer NOT NULL,
+	list_layout text,
+	list_storage text,
+	list_census text,
+	list_segments integer NOT NULL,
+	target_columns text[] NOT NULL,
+	target_keys text[] NOT NULL,
+	target_scope text,
+	rows_purged bigint NOT NULL,
+	rows_deleted bigint NOT NULL);
 CREATE INDEX run_name ON partexec.run (owner, name, run_id);
 COMMENT ON TABLE partexec.run IS 'internal: see the view runs';
 
@@ -80,6 +96,7 @@ CREATE TABLE partexec.package_log (
 	sqlstate text,
 	error text,
 	detail text,
+	rows_deleted bigint NOT NULL,
 	PRIMARY KEY (run_id, partition_id));
 COMMENT ON TABLE partexec.package_log IS 'internal: see the view packages';
 
@@ -209,7 +226,7 @@ CREATE FUNCTION partexec.run_state(run_id bigint)
 		packages integer, succeeded integer, failed integer, rows bigint,
 		progress numeric, eta timestamptz, started timestamptz, finished timestamptz,
 		workers integer, partitioning partexec.partitioning, target text, mode text,
-		sqlstate text, error text)
+		sqlstate text, error text, strategy text, rows_deleted bigint)
 	AS 'MODULE_PATHNAME', 'partexec_run_state'
 	LANGUAGE C STABLE STRICT ROWS 1;
 COMMENT ON FUNCTION partexec.run_state IS

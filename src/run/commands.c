@@ -98,10 +98,11 @@ get_going(Follower *follower, const Run *run)
 	Oid login_role = run_login_role(run);
 
 	if ((!may_lead || !is_own) &&
-		pool_enqueue(run->id, login_role, run->worker_limit))
+		pool_enqueue(run->id, login_role, run->request.worker_limit))
 		may_lead &= launch_leaders() != LAUNCHED_ALL;
 	if (may_lead)
-		follower->slot = pool_lead(run->id, login_role, run->worker_limit);
+		follower->slot =
+			pool_lead(run->id, login_role, run->request.worker_limit);
 }
 
 static void
@@ -235,7 +236,7 @@ partexec_run(PG_FUNCTION_ARGS)
 	check_may_begin("partexec.run()");
 	connect_to_spi(fcinfo);
 	run = run_from_arguments(fcinfo);
-	run->all_or_nothing = run->in_transaction;
+	run->request.all_or_nothing = run->in_transaction;
 	follower.host = run->in_transaction ? HOST_NESTED : HOST_PROCEDURE;
 
 	if (!run->in_transaction)
@@ -266,11 +267,11 @@ partexec_start(PG_FUNCTION_ARGS)
 			errhint("Use CALL partexec.run()."));
 
 	/* No statement of the caller's is there to time out instead. */
-	if (run->timeout_ms == 0)
-		run->timeout_ms = StatementTimeout;
+	if (run->request.timeout_ms == 0)
+		run->request.timeout_ms = StatementTimeout;
 
 	enter_run(run, false);
-	enqueue_at_commit(run->id, run_login_role(run), run->worker_limit,
+	enqueue_at_commit(run->id, run_login_role(run), run->request.worker_limit,
 					  unfinished_predecessor(run) == 0);
 	PG_RETURN_INT64(run->id);
 }

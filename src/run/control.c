@@ -21,17 +21,17 @@ static Bitmapset *
 packages_to_repeat(Run *run, List *names)
 {
 	List *packages = packages_read(package_reader_create(run->id, NULL, NULL),
-								   0, run->packages);
+								   0, run->plan.packages);
 	Bitmapset *ids = NULL;
 	int level = PG_INT32_MAX;
 	ListCell *lc;
 
-	if (run->partitioning == NULL)
+	if (run->plan.partitioning == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("run %lld has no packages yet", (long long) run->id));
-	partitioning_open(run->partitioning);
+	partitioning_open(run->plan.partitioning);
 
-	foreach(lc, packages_named(run->partitioning, packages, names, false))
+	foreach(lc, packages_named(run->plan.partitioning, packages, names, false))
 	{
 		ids = bms_add_member(ids, ((Package *) lfirst(lc))->id);
 		level = Min(level, ((Package *) lfirst(lc))->level);
@@ -59,7 +59,7 @@ reset_packages(Run *run, List *names)
 		if (entry->status != STATUS_SUCCEEDED ||
 			!bms_is_member(entry->partition_id, repeated))
 			continue;
-		if (run->appends)
+		if (run->plan.appends)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg(
@@ -69,7 +69,7 @@ reset_packages(Run *run, List *names)
 					"Begin a new run with mode => 'replace' and these packages."));
 		log_reset(run->id, entry);
 	}
-	run->tally = log_tally(run->id, NULL, NULL);
+	run->outcome.tally = log_tally(run->id, NULL, NULL);
 }
 
 /* A step that queues a run again, unless it is active or has nothing to do. */
@@ -94,16 +94,17 @@ resume_run(void *arg)
 	if (status != STATUS_SUCCEEDED || run->target.mode == MODE_STAGE)
 		refuse_if_superseded(run);
 	reset_packages(run, resumption->package_names);
-	if (status == STATUS_SUCCEEDED && run->tally.succeeded == run->packages &&
+	if (status == STATUS_SUCCEEDED &&
+		run->outcome.tally.succeeded == run->plan.packages &&
 		run->target.mode != MODE_STAGE)
 		return;
 
 	claim_run_name(run);
 	run->status = STATUS_RUNNING;
-	run->finished = 0;
-	run->failed_package = NULL;
-	run->failure = (Failure){0};
-	run->worker_limit = max_workers_setting;
+	run->outcome.finished = 0;
+	run->outcome.failed_package = NULL;
+	run->outcome.failure = (Failure){0};
+	run->request.worker_limit = max_workers_setting;
 	run_save(run);
 	queue_add(run_id);
 	resumption->was_idle = true;
@@ -131,8 +132,8 @@ cancel_run(int64 run_id)
 	if (run->status == STATUS_RUNNING)
 	{
 		run->status = STATUS_CANCELLED;
-		run->finished = GetCurrentTimestamp();
-		run->tally = log_tally(run_id, NULL, NULL);
+		run->outcome.finished = GetCurrentTimestamp();
+		run->outcome.tally = log_tally(run_id, NULL, NULL);
 		run_save(run);
 	}
 	return true;
@@ -175,8 +176,8 @@ partexec_alter_run(PG_FUNCTION_ARGS)
 	}
 
 	run = run_load(run_id);
-	run->workers = workers >= 0 ? workers : run->workers;
-	run->pause_ms = pause_ms >= 0 ? pause_ms : run->pause_ms;
+	run->request.workers = workers >= 0 ? workers : run->request.workers;
+	run->request.pause_ms = pause_ms >= 0 ? pause_ms : run->request.pause_ms;
 	run_save(run);
 	PG_RETURN_VOID();
 }

@@ -79,10 +79,10 @@ can_log_in(Oid role)
 Oid
 run_login_role(const Run *run)
 {
-	if (can_log_in(run->session_role))
-		return run->session_role;
-	return can_log_in(run->login_role) ? run->login_role
-									   : GetAuthenticatedUserId();
+	if (can_log_in(run->request.session_role))
+		return run->request.session_role;
+	return can_log_in(run->request.login_role) ? run->request.login_role
+											   : GetAuthenticatedUserId();
 }
 
 static Run *
@@ -137,56 +137,60 @@ read_target(FunctionCallInfo fcinfo, Target *target)
 static void
 read_selection(FunctionCallInfo fcinfo, Run *run)
 {
-	run->by = partitioning_argument(fcinfo, ARG_BY);
-	run->others = argument_keyword(fcinfo, ARG_OTHERS, "others", others_names,
-								   OTHERS_ERROR);
-	run->package_names = argument_names(fcinfo, ARG_PACKAGES, "packages");
-	run->grain =
+	run->request.by = partitioning_argument(fcinfo, ARG_BY);
+	run->request.others = argument_keyword(fcinfo, ARG_OTHERS, "others",
+										   others_names, OTHERS_ERROR);
+	run->request.package_names =
+		argument_names(fcinfo, ARG_PACKAGES, "packages");
+	run->request.grain =
 		argument_keyword(fcinfo, ARG_GRAIN, "grain", grain_names, -1) + 1;
-	run->masks = argument_names(fcinfo, ARG_MASK, "mask");
-	run->delta = argument_text(fcinfo, ARG_DELTA);
+	run->request.masks = argument_names(fcinfo, ARG_MASK, "mask");
+	run->request.delta = argument_text(fcinfo, ARG_DELTA);
 
-	if (run->grain > Max(run->by ? run->by->ncuts : 1, 1))
+	if (run->request.grain >
+		Max(run->request.by ? run->request.by->ncuts : 1, 1))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg(
 				"grain 'main,sub' needs a partitioning made with subdivide"));
-	if (run->delta != NULL && run->name == NULL)
+	if (run->request.delta != NULL && run->name == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("delta needs a name, under which its position is kept"));
-	if ((run->delta != NULL || run->masks != NIL) && run->by != NULL &&
-		run->by->ncuts == 0)
+	if ((run->request.delta != NULL || run->request.masks != NIL) &&
+		run->request.by != NULL && run->request.by->ncuts == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s needs a source, and whole() has none",
-					   run->delta ? "delta" : "mask"));
+					   run->request.delta ? "delta" : "mask"));
 }
 
 static void
 read_scheduling(FunctionCallInfo fcinfo, Run *run)
 {
-	int workers = run->by && run->by->workers
-					  ? run->by->workers
+	int workers = run->request.by && run->request.by->workers
+					  ? run->request.by->workers
 					  : (int) Max(sysconf(_SC_NPROCESSORS_ONLN), 1);
 	ListCell *lc;
 
-	run->workers = (int) argument_count(fcinfo, ARG_WORKERS, "workers", 1,
-										PG_INT32_MAX, workers);
-	run->worker_limit = max_workers_setting;
+	run->request.workers = (int) argument_count(fcinfo, ARG_WORKERS, "workers",
+												1, PG_INT32_MAX, workers);
+	run->request.worker_limit = max_workers_setting;
 	run->in_transaction = flag_argument(fcinfo, ARG_IN_TRANSACTION);
-	run->max_rows = row_limit(argument_count(fcinfo, ARG_MAX_ROWS, "max_rows",
-											 1, PG_INT64_MAX,
-											 run->by ? run->by->max_rows : 0));
-	run->returns_errors = argument_keyword(fcinfo, ARG_ON_ERROR, "on_error",
-										   on_error_names, 0) == 1;
-	run->retries =
+	run->request.max_rows = row_limit(
+		argument_count(fcinfo, ARG_MAX_ROWS, "max_rows", 1, PG_INT64_MAX,
+					   run->request.by ? run->request.by->max_rows : 0));
+	run->request.returns_errors =
+		argument_keyword(fcinfo, ARG_ON_ERROR, "on_error", on_error_names, 0) ==
+		1;
+	run->request.retries =
 		(int) argument_count(fcinfo, ARG_RETRIES, "retries", 0, MAX_RETRIES, 0);
-	run->timeout_ms =
+	run->request.timeout_ms =
 		(int) argument_milliseconds(fcinfo, ARG_TIMEOUT, "timeout", 0);
-	run->pause_ms = (int) argument_milliseconds(fcinfo, ARG_PAUSE, "pause", 0);
+	run->request.pause_ms =
+		(int) argument_milliseconds(fcinfo, ARG_PAUSE, "pause", 0);
 
 	foreach(lc, argument_names(fcinfo, ARG_AFTER, "after"))
-		run->after =
-			lappend(run->after,
+		run->request.after =
+			lappend(run->request.after,
 					psprintf(INT64_FORMAT,
 							 load_controlled(pg_strtoint64(lfirst(lc)))->id));
 }
@@ -198,15 +202,15 @@ run_from_arguments(FunctionCallInfo fcinfo)
 	Run *run = palloc0(sizeof(Run));
 
 	require_argument(fcinfo, ARG_SQL, "sql");
-	run->sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_SQL));
+	run->request.sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_SQL));
 	run->name =
 		PG_ARGISNULL(ARG_NAME) ? NULL : argument_name(fcinfo, ARG_NAME, "name");
 	run->status = STATUS_RUNNING;
 	run->created = GetCurrentTimestamp();
 	run->owner = GetUserId();
-	run->session_role = GetSessionUserId();
-	run->login_role = GetAuthenticatedUserId();
-	run->settings = settings_capture();
+	run->request.session_role = GetSessionUserId();
+	run->request.login_role = GetAuthenticatedUserId();
+	run->request.settings = settings_capture();
 
 	read_selection(fcinfo, run);
 	read_scheduling(fcinfo, run);

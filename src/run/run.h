@@ -10,6 +10,7 @@
 #include "partitioning/divide.h"
 #include "target/target.h"
 #include "utils/snapshot.h"
+#include "worklist/store.h"
 
 typedef enum Status
 {
@@ -36,19 +37,43 @@ typedef struct Tally
 	int succeeded;
 	int failed;
 	int64 rows;
+	int64 rows_deleted; /* from the target, by replace */
 } Tally;
 
-/* Lists hold C strings.  Zero and NULL stand for what is not given or known. */
-typedef struct Run
+/* How the statements of a run, or of one section of it, become packages. */
+typedef enum Strategy
 {
-	int64 id;
-	Oid owner;
-	char *name;
+	STRATEGY_WHOLE,	  /* one package runs them as they are */
+	STRATEGY_SPLIT,	  /* each package reads and writes its own rows */
+	STRATEGY_WORKLIST /* packages write rows that have been listed once */
+} Strategy;
 
-	/* Stored as "running" until it has ended; observe_run() has the truth. */
-	Status status;
+extern const char *const strategy_names[];
 
-	/* What the caller has asked for. */
+/* When the work of a run's packages commits. */
+typedef enum Commits
+{
+	/* Each package commits by itself, in whichever process has run it. */
+	COMMITS_PER_PACKAGE,
+
+	/* Workers record the target's rows, and the leader writes them at once. */
+	COMMITS_RECORDED,
+
+	/* The leader runs all packages in one transaction. */
+	COMMITS_SERIAL,
+
+	/* The same, but it records all of the target's rows before it writes any. */
+	COMMITS_SERIAL_RECORDED
+} Commits;
+
+/*
+ * In the structs that follow, lists hold C strings, and zero and NULL stand for
+ * what is not given or not known.
+ */
+
+/* What the caller has asked for. */
+typedef struct RunRequest
+{
 	char *sql;
 	Partitioning *by;
 	Oid session_role;
@@ -58,7 +83,7 @@ typedef struct Run
 	int worker_limit; /* partexec.max_workers */
 	int64 max_rows;
 	bool returns_errors;
-	bool all_or_nothing; /* it was begun with in_transaction */
+	bool all_or_nothing; /* the run was begun with in_transaction */
 	Others others;
 	List *package_names;
 	int retries;
@@ -68,26 +93,66 @@ typedef struct Run
 	int grain; /* a number of cuts */
 	List *masks;
 	char *delta;
-	Target target;
+} RunRequest;
 
-	/* Settled once, when it is prepared. */
-	Partitioning *partitioning;
-	int packages;
-	int64 weight;	  /* of all packages, for the time left */
-	List *level_ends; /* for each level, the ordinal after its last package */
-	bool appends;	  /* a package that ran again would add its rows again */
+/*
+ * Statements that share the transaction of each package.  A run has one section
+ * at a time, and plans the next when all packages of this one have succeeded.
+ */
+typedef struct Section
+{
+	Strategy strategy;
+	int first_statement;  /* from zero */
+	int later_statements; /* how many follow the section's last */
+	int first_package;	  /* an ordinal */
+	ListRecord list;	  /* of a worklist */
+} Section;
+
+/* What preparation has settled. */
+typedef struct RunPlan
+{
+	Strategy strategy; /* the latest in the enum that any section has had */
+	Commits commits;
+	TimestampTz clock; /* the value of now() in the run's statements */
+	bool appends;	   /* a package that ran again would add its rows again */
 	DeltaPosition position;
+	int packages; /* of all sections so far */
+	int64 weight; /* of those packages, for the time left */
 
-	/* How it has gone. */
+	/* The rest describes the current section. */
+	Section section;
+	Partitioning *partitioning; /* NULL until the run is prepared */
+	List *level_ends; /* for each level, the ordinal after its last package */
+} RunPlan;
+
+/* How the run has gone. */
+typedef struct RunOutcome
+{
 	int starts; /* more than one if it has been resumed */
-	TimestampTz created;
 	TimestampTz started;
 	TimestampTz finished;
 	Tally tally;
 	char *failed_package;
 	Failure failure;
+} RunOutcome;
 
-	bool in_transaction; /* not stored */
+typedef struct Run
+{
+	int64 id;
+	Oid owner;
+	char *name;
+	TimestampTz created;
+
+	/* Stored as "running" until it has ended; observe_run() has the truth. */
+	Status status;
+
+	RunRequest request;
+	Target target;
+	RunPlan plan;
+	RunOutcome outcome;
+
+	/* This process leads it in its caller's transaction.  Not stored. */
+	bool in_transaction;
 } Run;
 
 /* store.c */

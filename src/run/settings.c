@@ -84,7 +84,7 @@ settings_capture(void)
 int
 settings_isolation(const Run *run)
 {
-	const char *level = lsecond(run->settings);
+	const char *level = lsecond(run->request.settings);
 
 	return strcmp(level, "serializable") == 0	   ? XACT_SERIALIZABLE
 		   : strcmp(level, "repeatable read") == 0 ? XACT_REPEATABLE_READ
@@ -94,9 +94,9 @@ settings_isolation(const Run *run)
 static bool
 run_has_setting(const Run *run, const char *name)
 {
-	for (int i = 0; i < list_length(run->settings); i += 2)
+	for (int i = 0; i < list_length(run->request.settings); i += 2)
 	{
-		if (strcmp(list_nth(run->settings, i), name) == 0)
+		if (strcmp(list_nth(run->request.settings, i), name) == 0)
 			return true;
 	}
 	return false;
@@ -129,7 +129,8 @@ settings_apply(const Run *run, bool for_session)
 			apply(run, all[i]->name, NULL, GUC_ACTION_SAVE);
 	}
 
-	for (int i = 0; i < list_length(run->settings); i += 2)
-		apply(run, list_nth(run->settings, i), list_nth(run->settings, i + 1),
+	for (int i = 0; i < list_length(run->request.settings); i += 2)
+		apply(run, list_nth(run->request.settings, i),
+			  list_nth(run->request.settings, i + 1),
 			  for_session ? GUC_ACTION_SET : GUC_ACTION_SAVE);
 }

@@ -9,7 +9,7 @@
 #include "access/htup.h"
 #include "nodes/pg_list.h"
 
-#define CATALOG_MAX_COLUMNS 56
+#define CATALOG_MAX_COLUMNS 72
 
 /* One row.  Columns are numbered from zero. */
 typedef struct CatalogRow

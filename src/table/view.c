@@ -211,12 +211,12 @@ examine_run(void *arg)
 	ListCell *status;
 	ListCell *lc;
 
-	if (run->partitioning == NULL)
+	if (run->plan.partitioning == NULL)
 		return;
-	partitioning_open(run->partitioning);
-	packages =
-		packages_read(package_reader_create(run->id, run->partitioning, NULL),
-					  0, run->packages);
+	partitioning_open(run->plan.partitioning);
+	packages = packages_read(
+		package_reader_create(run->id, run->plan.partitioning, NULL), 0,
+		run->plan.packages);
 	packages_sort_by_id(packages);
 
 	forboth(package, packages, status, statuses)
@@ -227,7 +227,7 @@ examine_run(void *arg)
 			Leaf *leaf = lfirst(lc);
 
 			if ((leaf->run_id == 0 || leaf->run_id == run->id) &&
-				may_reach(run->partitioning, lfirst(package), leaf))
+				may_reach(run->plan.partitioning, lfirst(package), leaf))
 				take_outcome(search, leaf, lfirst(status));
 		}
 	}

@@ -24,7 +24,8 @@ extern const char *const mode_names[];
 
 typedef struct Target
 {
-	char *name; /* as SQL, with its schema; NULL if the run has no target */
+	char *name;	   /* as SQL, with its schema; NULL if the run has no target */
+	List *columns; /* the names in its column list, or NIL */
 	TargetMode mode;
 	char *order_by;
 	bool atomic;
@@ -35,7 +36,14 @@ typedef struct Target
 	char *table;
 	TargetMode method;
 
+	/* For each key, the name of its column here.  NIL if the names agree. */
+	List *keys;
+
+	/* A condition, as SQL, that the rows which replace deletes must meet. */
+	char *scope;
+
 	bool is_read; /* by the run itself */
+	int64 rows_purged;
 } Target;
 
 /* What a run asks for, as far as it decides whether rows could be lost. */

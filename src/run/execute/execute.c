@@ -106,7 +106,8 @@ check_groupings(const Script *script, int n, List *queries)
 						   : list_make1(query))
 			target_check_grouping(&run->target, lfirst(inner),
 								  script_relations_written(script, n),
-								  run->partitioning, current_package->filters);
+								  run->plan.partitioning,
+								  current_package->filters);
 	}
 }
 
@@ -129,7 +130,7 @@ replaces_slice(const Pass *pass, const Statement *statement)
 static void
 prepare(const Pass *pass, Statement *statement)
 {
-	const char *sql = pass->script->run->sql;
+	const char *sql = pass->script->run->request.sql;
 	Oid *types = current_package->values.types;
 	int count = pass->parameters->numParams;
 	RawStmt *raw =
@@ -263,7 +264,7 @@ count_rows(Pass *pass, const Statement *statement, const PlannedStmt *plan,
 		pass->written += nested;
 	}
 	check_row_limit(current_package->package, "writes", pass->written,
-					pass->script->run->max_rows);
+					pass->script->run->request.max_rows);
 }
 
 static void
@@ -362,7 +363,7 @@ void
 script_execute(Script *script, Execution *execution)
 {
 	ErrorContextCallback callback = {error_context_stack, sql_error_position,
-									 script->run->sql};
+									 script->run->request.sql};
 	Pass pass = {script, execution, package_parameters(script)};
 	uint64 all_filters =
 		(UINT64CONST(1) << list_length(current_package->filters)) - 1;
@@ -382,12 +383,12 @@ script_execute(Script *script, Execution *execution)
 		ereport(
 			ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("there is no place in the statement for the run's %s",
-				   script->run->delta ? "delta" : "mask"),
+				   script->run->request.delta ? "delta" : "mask"),
 			errhint("Use partexec.in_package() on the source's own columns."));
 
 	if (!pass.has_written)
 		check_row_limit(current_package->package, "returns", pass.returned,
-						script->run->max_rows);
+						script->run->request.max_rows);
 	execution->rows = pass.has_written ? pass.written : pass.returned;
 
 	if (pass.rows_wait)
@@ -423,7 +424,7 @@ script_probe(Script *script, Routing *probe, Tie *tie)
 		statement_analyze(script, raw, &current_package->values));
 	Selection selection = first->selection;
 
-	selection.text = script->run->sql;
+	selection.text = script->run->request.sql;
 	selection_probe(&selection, queries, package_parameters(script), probe);
 	*tie = selection.tie;
 	return queries;

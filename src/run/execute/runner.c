@@ -56,9 +56,10 @@ runner_create(Run *run, RunSlot *slot)
 	runner->slot = slot;
 	runner->current.run_id = run->id;
 	runner->current.owner = run->owner;
-	runner->current.partitioning = run->partitioning;
+	runner->current.partitioning = run->plan.partitioning;
 	runner->current.filters = filters_load(run);
-	runner->reader = package_reader_create(run->id, run->partitioning, NULL);
+	runner->reader =
+		package_reader_create(run->id, run->plan.partitioning, NULL);
 	runner->script = script_parse(run);
 	runner->maintenance = maintenance_statement(runner->script);
 	runner->temporary = temporary_objects();
@@ -92,7 +93,7 @@ read_package(Task *task)
 {
 	Runner *runner = task->runner;
 	Package *package = package_read(runner->reader, task->ordinal);
-	char *id = package_id(runner->run->partitioning->name, package->name);
+	char *id = package_id(runner->run->plan.partitioning->name, package->name);
 
 	runner->entry = (LogEntry){.partition_id = package->id};
 	task->activity.partition_id = package->id;
@@ -130,7 +131,7 @@ announce_attempt(Task *task)
 		pgstat_report_appname(
 			psprintf("partexec run " INT64_FORMAT " package %d",
 					 task->runner->run->id, entry->partition_id));
-		pgstat_report_activity(STATE_RUNNING, task->runner->run->sql);
+		pgstat_report_activity(STATE_RUNNING, task->runner->run->request.sql);
 	}
 }
 
@@ -140,14 +141,15 @@ check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
 	const Run *run = runner->run;
 
 	/* A table that has grown a little is still far from a limit of billions. */
-	if (!runner->quick || run->max_rows < row_limit(0))
+	if (!runner->quick || run->request.max_rows < row_limit(0))
 		runner->must_count =
-			selection_may_exceed(run->partitioning, run->max_rows);
+			selection_may_exceed(run->plan.partitioning, run->request.max_rows);
 	if (runner->must_count)
 		check_row_limit(package, "selects",
-						rows_selected(spool, run->partitioning, package,
-									  runner->current.filters, run->max_rows),
-						run->max_rows);
+						rows_selected(spool, run->plan.partitioning, package,
+									  runner->current.filters,
+									  run->request.max_rows),
+						run->request.max_rows);
 }
 
 /* A recording begins with the log entry of the attempt that has made it. */
@@ -209,14 +211,15 @@ attempt(void *arg)
 	level_keep_locks(runner);
 
 	/* Packages use all cores, and parallel workers would know no package. */
-	if (runner->run->partitioning->ncuts > 0)
+	if (runner->run->plan.partitioning->ncuts > 0)
 		max_parallel_workers_per_gather = 0;
 
 	announce_attempt(task);
 	execution.plans_kept = package_enter(&runner->current, task->package,
 										 runner->entry.attempts, runner->quick);
-	alarm_start(ALARM_PACKAGE,
-				runner->phase == PHASE_REPLAY ? 0 : runner->run->timeout_ms);
+	alarm_start(ALARM_PACKAGE, runner->phase == PHASE_REPLAY
+								   ? 0
+								   : runner->run->request.timeout_ms);
 	runner->entry.rows = (int64) execute(task, &execution);
 	if (!runner->run->in_transaction && !runner->all_or_nothing)
 		AfterTriggerFireDeferred();
@@ -251,7 +254,7 @@ attempt_maintenance(void *arg)
 	PopActiveSnapshot();
 
 	announce_attempt(task);
-	alarm_start(ALARM_PACKAGE, runner->run->timeout_ms);
+	alarm_start(ALARM_PACKAGE, runner->run->request.timeout_ms);
 	maintain_partition(runner->run, runner->maintenance,
 					   task->package->terms[0]->partition);
 	(void) alarm_stop(ALARM_PACKAGE);
@@ -319,7 +322,7 @@ note_error(Task *task, ErrorData *error)
 	if (timed_out)
 		error->message =
 			psprintf("the package took longer than its timeout of %d ms",
-					 runner->run->timeout_ms);
+					 runner->run->request.timeout_ms);
 	runner->entry.status = STATUS_FAILED;
 	runner->entry.failure = failure_of_error(error);
 	messages_add(error);
@@ -352,8 +355,8 @@ deserves_retry(Task *task, const ErrorData *error)
 	task->backoff_ms = (int) (Min(backoff, MAX_BACKOFF_MSECS) *
 							  (1 + pg_prng_double(&pg_global_prng_state) / 2));
 	return !runner->current.refused &&
-		   task->attempts <=
-			   Max(runner->run->retries, conflict ? CONFLICT_RETRIES : 0);
+		   task->attempts <= Max(runner->run->request.retries,
+								 conflict ? CONFLICT_RETRIES : 0);
 }
 
 static void
@@ -423,7 +426,7 @@ run_package(Task *task)
 	ErrorData *unlogged;
 	bool own_fault = true;
 
-	if (runner->run->starts > 1)
+	if (runner->run->outcome.starts > 1)
 		error = transact(runner->host, runner->run, STEP_SNAPSHOT,
 						 look_up_package, task);
 	if (error != NULL)

@@ -75,7 +75,7 @@ unfinished_predecessor(const Run *run)
 {
 	ListCell *lc;
 
-	foreach(lc, run->starts == 0 ? run->after : NIL)
+	foreach(lc, run->outcome.starts == 0 ? run->request.after : NIL)
 	{
 		if (run_load(pg_strtoint64(lfirst(lc)))->status != STATUS_SUCCEEDED)
 			return pg_strtoint64(lfirst(lc));
@@ -106,9 +106,9 @@ enqueue_successors(int64 run_id)
 	{
 		Run *run = run_find(*(int64 *) lfirst(lc), NULL);
 
-		if (run != NULL && lists_run(run->after, run_id))
+		if (run != NULL && lists_run(run->request.after, run_id))
 			(void) pool_enqueue(run->id, run_login_role(run),
-								run->worker_limit);
+								run->request.worker_limit);
 	}
 }
 
@@ -155,7 +155,7 @@ static bool
 is_needed(const Run *run, List *awaited)
 {
 	return lists_run(awaited, run->id) ||
-		   (run->delta != NULL && delta_needs(run));
+		   (run->request.delta != NULL && delta_needs(run));
 }
 
 static bool
@@ -164,7 +164,8 @@ has_aged(int64 run_id, TimestampTz limit, List *awaited)
 	Run *run = run_find(run_id, NULL);
 
 	return run != NULL && may_control_run(run) &&
-		   Max(run->finished, Max(run->started, run->created)) <= limit &&
+		   Max(run->outcome.finished,
+			   Max(run->outcome.started, run->created)) <= limit &&
 		   !is_active(run_status(run_id)) && !is_needed(run, awaited);
 }
 
@@ -216,7 +217,9 @@ partexec_forget_runs(PG_FUNCTION_ARGS)
 
 		MemoryContextSwitchTo(old);
 		forgotten += is_gone;
-		foreach(lc, kept != NULL && kept->starts == 0 ? kept->after : NIL)
+		foreach(lc, kept != NULL && kept->outcome.starts == 0
+						? kept->request.after
+						: NIL)
 			awaited = lappend(awaited, pstrdup(lfirst(lc)));
 		MemoryContextReset(scratch);
 		CHECK_FOR_INTERRUPTS();

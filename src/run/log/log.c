@@ -28,7 +28,8 @@ enum LogColumn
 	LOG_FINISHED,
 	LOG_SQLSTATE,
 	LOG_ERROR,
-	LOG_DETAIL
+	LOG_DETAIL,
+	LOG_ROWS_DELETED
 };
 
 /* Of one package, or with zero of all. */
@@ -53,6 +54,7 @@ entry_from_row(const CatalogRow *row, LogEntry *entry)
 	entry->attempts = DatumGetInt32(row->values[LOG_ATTEMPTS]);
 	entry->pid = DatumGetInt32(row->values[LOG_PID]);
 	entry->rows = DatumGetInt64(row->values[LOG_ROWS]);
+	entry->rows_deleted = DatumGetInt64(row->values[LOG_ROWS_DELETED]);
 	entry->started = DatumGetTimestampTz(row->values[LOG_STARTED]);
 	entry->finished = DatumGetTimestampTz(row->values[LOG_FINISHED]);
 	entry->failure.sqlstate = row_text(row, LOG_SQLSTATE);
@@ -69,6 +71,7 @@ entry_to_row(int64 run_id, const LogEntry *entry, CatalogRow *row)
 	row_set(row, LOG_ATTEMPTS, Int32GetDatum(entry->attempts));
 	row_set(row, LOG_PID, Int32GetDatum(entry->pid));
 	row_set(row, LOG_ROWS, Int64GetDatum(entry->rows));
+	row_set(row, LOG_ROWS_DELETED, Int64GetDatum(entry->rows_deleted));
 	row_set(row, LOG_STARTED, TimestampTzGetDatum(entry->started));
 	row_set(row, LOG_FINISHED, TimestampTzGetDatum(entry->finished));
 	row_set_text(row, LOG_SQLSTATE, entry->failure.sqlstate);
@@ -172,6 +175,7 @@ log_tally(int64 run_id, Snapshot snapshot, LogEntry *first_failure)
 		{
 			tally.succeeded++;
 			tally.rows += entry.rows;
+			tally.rows_deleted += entry.rows_deleted;
 		}
 		else if (entry.status == STATUS_FAILED && tally.failed++ == 0 &&
 				 first_failure != NULL)

@@ -27,6 +27,7 @@ typedef struct LogEntry
 	Status status;
 	int attempts;
 	int64 rows;
+	int64 rows_deleted;
 	int pid;
 	TimestampTz started;
 	TimestampTz finished;

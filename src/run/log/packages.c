@@ -79,7 +79,7 @@ packages_store(Run *run, List *packages, List *filters)
 		store_chunk(run->id, FILTER_CHUNK, texts);
 
 	list_sort(packages, compare_turns);
-	run->packages = list_length(packages);
+	run->plan.packages = list_length(packages);
 	texts = NIL;
 	foreach(lc, packages)
 	{
@@ -87,14 +87,15 @@ packages_store(Run *run, List *packages, List *filters)
 		int end = foreach_current_index(lc) + 1;
 		MemoryContext old;
 
-		run->weight += package->rows + 1;
-		if (end == run->packages ||
+		run->plan.weight += package->rows + 1;
+		if (end == run->plan.packages ||
 			((Package *) list_nth(packages, end))->level != package->level)
-			run->level_ends = lappend(run->level_ends, psprintf("%d", end));
+			run->plan.level_ends =
+				lappend(run->plan.level_ends, psprintf("%d", end));
 
 		old = MemoryContextSwitchTo(scratch);
-		texts = lappend(texts, package_encode(run->partitioning, package));
-		if (end == run->packages || end % CHUNK_SIZE == 0)
+		texts = lappend(texts, package_encode(run->plan.partitioning, package));
+		if (end == run->plan.packages || end % CHUNK_SIZE == 0)
 		{
 			CHECK_FOR_INTERRUPTS();
 			store_chunk(run->id, (end - 1) / CHUNK_SIZE, texts);
@@ -159,12 +160,12 @@ packages_read(PackageReader *reader, int first, int end)
 List *
 filters_load(const Run *run)
 {
-	List *filters = run->masks || run->delta
+	List *filters = run->request.masks || run->request.delta
 						? load_chunk(run->id, FILTER_CHUNK, NULL)
 						: NIL;
 	ListCell *lc;
 
 	foreach(lc, filters)
-		lfirst(lc) = filter_decode(run->partitioning->source, lfirst(lc));
+		lfirst(lc) = filter_decode(run->plan.partitioning->source, lfirst(lc));
 	return filters;
 }

@@ -85,11 +85,12 @@ current_tally(const Observation *observation)
 	const Progress *progress = &observation->liveness.progress;
 
 	if (observation->status == STATUS_RUNNING && progress->began != 0)
-		return (Tally){progress->succeeded, progress->failed, progress->rows};
+		return (Tally){progress->succeeded, progress->failed, progress->rows,
+					   progress->rows_deleted};
 	if (observation->status == STATUS_INTERRUPTED &&
 		observation->run->status == STATUS_RUNNING)
 		return log_tally(observation->run->id, observation->snapshot, NULL);
-	return observation->run->tally;
+	return observation->run->outcome.tally;
 }
 
 static double
@@ -101,7 +102,7 @@ current_percent(const Observation *observation, const Tally *tally)
 		return progress_percent(run, &observation->liveness.progress);
 	return observation->status == STATUS_SUCCEEDED
 			   ? 100
-			   : 100.0 * tally->succeeded / Max(run->packages, 1);
+			   : 100.0 * tally->succeeded / Max(run->plan.packages, 1);
 }
 
 static void
@@ -113,9 +114,9 @@ describe_run(FunctionCallInfo fcinfo, const Observation *observation)
 
 	put_text(&columns, run->name);
 	put_text(&columns, status_names[observation->status]);
-	put_text(&columns, run->sql);
+	put_text(&columns, run->request.sql);
 	put(&columns, ObjectIdGetDatum(run->owner));
-	put(&columns, Int32GetDatum(run->packages));
+	put(&columns, Int32GetDatum(run->plan.packages));
 	put(&columns, Int32GetDatum(tally.succeeded));
 	put(&columns, Int32GetDatum(tally.failed));
 	put(&columns, Int64GetDatum(tally.rows));
@@ -123,18 +124,23 @@ describe_run(FunctionCallInfo fcinfo, const Observation *observation)
 					  (int64) (10 * current_percent(observation, &tally)), 1)));
 	put_unless_zero(&columns, TimestampTzGetDatum(progress_eta(
 								  &observation->liveness.progress)));
-	put_unless_zero(&columns, TimestampTzGetDatum(run->started));
-	put_unless_zero(&columns, TimestampTzGetDatum(run->finished));
+	put_unless_zero(&columns, TimestampTzGetDatum(run->outcome.started));
+	put_unless_zero(&columns, TimestampTzGetDatum(run->outcome.finished));
 	put(&columns, Int32GetDatum(observation->status == STATUS_RUNNING
 									? observation->liveness.workers_wanted
-									: run->workers));
-	put_unless_zero(&columns, run->partitioning
-								  ? partitioning_to_datum(run->partitioning)
-								  : (Datum) 0);
+									: run->request.workers));
+	put_unless_zero(&columns,
+					run->plan.partitioning
+						? partitioning_to_datum(run->plan.partitioning)
+						: (Datum) 0);
 	put_text(&columns, run->target.name);
 	put_text(&columns, run->target.name ? mode_names[run->target.mode] : NULL);
-	put_text(&columns, run->failure.sqlstate);
-	put_text(&columns, run->failure.message);
+	put_text(&columns, run->outcome.failure.sqlstate);
+	put_text(&columns, run->outcome.failure.message);
+	put_text(&columns, run->plan.partitioning
+						   ? strategy_names[run->plan.strategy]
+						   : NULL);
+	put(&columns, Int64GetDatum(run->target.rows_purged + tally.rows_deleted));
 	row_return(&columns.row, fcinfo);
 }
 
@@ -152,7 +158,7 @@ describe_package(FunctionCallInfo fcinfo, const Run *run,
 	Columns columns = {0};
 
 	put(&columns, Int32GetDatum(package->id));
-	put_text(&columns, package_id(run->partitioning->name, package->name));
+	put_text(&columns, package_id(run->plan.partitioning->name, package->name));
 	put(&columns, Int32GetDatum(package->level));
 	put_text(&columns, package->selection);
 	put_text(&columns, status_names[entry->status]);
@@ -178,12 +184,9 @@ show_as_running(List *members, int partition_id, LogEntry *entry)
 		Member *member = lfirst(lc);
 
 		if (member->activity.partition_id == partition_id)
-			*entry = (LogEntry){partition_id,
-								STATUS_RUNNING,
-								member->activity.attempts,
-								0,
-								member->pid,
-								member->activity.started};
+			*entry = (LogEntry){partition_id, STATUS_RUNNING,
+								member->activity.attempts, .pid = member->pid,
+								.started = member->activity.started};
 	}
 }
 
@@ -193,7 +196,7 @@ describe_packages(FunctionCallInfo fcinfo, const Observation *observation)
 	const Run *run = observation->run;
 	List *packages = packages_read(
 		package_reader_create(run->id, NULL, observation->snapshot), 0,
-		run->packages);
+		run->plan.packages);
 	List *entries = log_entries(run->id, observation->snapshot);
 	ListCell *logged = list_head(entries);
 	ListCell *lc;

@@ -105,17 +105,18 @@ maintenance_partitioning(const Run *run, Node *statement)
 	Partitioning *partitioning =
 		partitioning_of_cut(OidIsValid(indexed) ? indexed : named, &cut);
 
-	if (run->masks != NIL || run->delta != NULL ||
+	if (run->request.masks != NIL || run->request.delta != NULL ||
 		!(*relation_field(statement))->inh ||
-		(run->by != NULL &&
-		 (run->by->ncuts != 1 || run->by->cuts[0].method != METHOD_PARTITION ||
-		  run->by->source != partitioning->source)))
+		(run->request.by != NULL &&
+		 (run->request.by->ncuts != 1 ||
+		  run->request.by->cuts[0].method != METHOD_PARTITION ||
+		  run->request.by->source != partitioning->source)))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("%s can only be run on the whole partitions of its table",
 				   CreateCommandName(statement)));
 	if (maintenance_commits(statement) &&
-		(run->in_transaction || run->worker_limit == 0))
+		(run->in_transaction || run->request.worker_limit == 0))
 		ereport(
 			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 			errmsg("this %s needs background workers",
@@ -123,7 +124,7 @@ maintenance_partitioning(const Run *run, Node *statement)
 			errdetail(
 				"It cannot run inside a transaction block or a procedure."));
 
-	partitioning->name = run->by ? run->by->name : NULL;
+	partitioning->name = run->request.by ? run->request.by->name : NULL;
 	partitioning_open(partitioning);
 	return partitioning;
 }
@@ -145,7 +146,7 @@ execute_command(const Run *run, Node *statement)
 	PortalContext = portal ? portal : context;
 	PG_TRY();
 	{
-		ProcessUtility(plan, run->sql, false,
+		ProcessUtility(plan, run->request.sql, false,
 					   commits ? PROCESS_UTILITY_TOPLEVEL
 							   : PROCESS_UTILITY_QUERY,
 					   NULL, NULL, None_Receiver, NULL);
@@ -189,15 +190,15 @@ maintenance_packages(Run *run, Node *statement, List *packages)
 		return packages;
 	if (error->sqlerrcode != ERRCODE_TRANSACTION_ROLLBACK)
 		ReThrowError(error);
-	if (run->package_names != NIL)
+	if (run->request.package_names != NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("CREATE INDEX needs all packages"));
 
-	run->appends = true;
+	run->plan.appends = true;
 	return index->if_not_exists &&
 				   OidIsValid(get_relname_relid(
 					   index->idxname,
-					   get_rel_namespace(run->partitioning->source)))
+					   get_rel_namespace(run->plan.partitioning->source)))
 			   ? NIL
 			   : packages;
 }
@@ -230,7 +231,7 @@ index_for_partition(const Run *run, IndexStmt *index, Oid partition)
 	LockRelationOid(partition,
 					index->concurrent ? ShareUpdateExclusiveLock : ShareLock);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	index = transformIndexStmt(partition, index, run->sql);
+	index = transformIndexStmt(partition, index, run->request.sql);
 	PopActiveSnapshot();
 	SetUserIdAndSecContext(user, context);
 	return (Node *) index;
@@ -265,7 +266,8 @@ analyze_parents(const Run *run, VacuumStmt *vacuum)
 	VacuumStmt *analyze = makeNode(VacuumStmt);
 	ListCell *lc;
 
-	foreach(lc, find_all_inheritors(run->partitioning->source, NoLock, NULL))
+	foreach(lc,
+			find_all_inheritors(run->plan.partitioning->source, NoLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_PARTITIONED_TABLE)
 			analyze->rels = lappend(
@@ -288,13 +290,13 @@ maintain_parent(Run *run, Node *statement)
 
 	/* A run that has no levels left has done this already. */
 	if (IsA(statement, IndexStmt) &&
-		(run->level_ends != NIL || run->starts == 1))
+		(run->plan.level_ends != NIL || run->outcome.starts == 1))
 	{
 		IndexStmt *index = copyObject((IndexStmt *) statement);
 
 		index->concurrent = false;
 		execute_command(run, (Node *) index);
-		run->level_ends = NIL;
+		run->plan.level_ends = NIL;
 		run_save(run);
 	}
 }

@@ -51,7 +51,7 @@ settle_target(Run *run)
 
 	/* A stage that exists keeps its table unless all of it is made anew. */
 	if (target->mode == MODE_STAGE && target->table != NULL &&
-		(run->masks != NIL || run->package_names != NIL))
+		(run->request.masks != NIL || run->request.package_names != NIL))
 		target->method = MODE_REPLACE;
 	else if (target->mode == MODE_STAGE && target->table != NULL &&
 			 target->atomic)
@@ -93,7 +93,7 @@ choose(const Preparation *preparation)
 			upserted = llast(queries);
 	}
 	return choose_partitioning(
-		queries, run->workers,
+		queries, run->request.workers,
 		columns ? target_relation(run->target.table, false) : InvalidOid,
 		columns, upserted);
 }
@@ -104,7 +104,7 @@ open_at_grain(const Run *run, int grain)
 {
 	Partitioning *partitioning = palloc(sizeof(Partitioning));
 
-	*partitioning = *run->by;
+	*partitioning = *run->request.by;
 	partitioning->ncuts = Min(partitioning->ncuts, grain);
 	partitioning_open(partitioning);
 	return partitioning;
@@ -114,10 +114,10 @@ static Partitioning *
 open_given(const Run *run)
 {
 	Partitioning *finest =
-		open_at_grain(run, run->grain ? run->grain : MAX_CUTS);
+		open_at_grain(run, run->request.grain ? run->request.grain : MAX_CUTS);
 
-	if (run->grain == 0 && finest->ncuts > 1 && run->target.name != NULL &&
-		!makes_table(&run->target) &&
+	if (run->request.grain == 0 && finest->ncuts > 1 &&
+		run->target.name != NULL && !makes_table(&run->target) &&
 		!target_has_keys(&run->target, finest->keys) &&
 		target_has_keys(&run->target, finest->cuts[0].keys))
 		return open_at_grain(run, 1);
@@ -172,13 +172,13 @@ appends_rows(const Script *script, const Statement *statement, Query *query)
 static void
 check_query(Preparation *preparation, Statement *statement, Query *query)
 {
-	const char *key = assigned_key(query, preparation->run->partitioning);
+	const char *key = assigned_key(query, preparation->run->plan.partitioning);
 
 	if (key != NULL)
 		refuse_assigned_key(key);
 	select_package(query, &statement->selection);
 
-	preparation->run->appends |=
+	preparation->run->plan.appends |=
 		appends_rows(preparation->script, statement, query);
 	preparation->use.reads =
 		list_concat(preparation->use.reads, relations_read(query));
@@ -219,7 +219,7 @@ static void
 note_unseen_reads(Preparation *preparation)
 {
 	const Script *script = preparation->script;
-	const Partitioning *partitioning = preparation->run->partitioning;
+	const Partitioning *partitioning = preparation->run->plan.partitioning;
 	int foreseeable = list_length(script_foreseeable(script));
 	List **reads = &preparation->use.reads;
 
@@ -240,7 +240,7 @@ check_statements(Preparation *preparation, const PackageValues *values,
 	Term nothing = {0};
 	Package empty = {.terms = {&nothing, &nothing}};
 	CurrentPackage current = {.owner = run->owner,
-							  .partitioning = run->partitioning};
+							  .partitioning = run->plan.partitioning};
 	CurrentPackage *outer = current_package;
 	ListCell *lc;
 
@@ -285,26 +285,28 @@ begin_preparation(Run *run, bool warn)
 
 	preparation->maintenance = maintenance_statement(preparation->script);
 	if (preparation->maintenance != NULL)
-		run->partitioning =
+		run->plan.partitioning =
 			maintenance_partitioning(run, preparation->maintenance);
 	else
-		run->partitioning = run->by ? open_given(run) : choose(preparation);
-	use->partitioning = run->partitioning;
-	use->masks = masks_keys(run->partitioning->source, run->masks);
-	use->delta =
-		run->delta ? delta_key(run->partitioning->source, run->delta) : NIL;
-	use->some_packages = run->package_names != NIL;
-	if (use->some_packages && run->by == NULL &&
+		run->plan.partitioning =
+			run->request.by ? open_given(run) : choose(preparation);
+	use->partitioning = run->plan.partitioning;
+	use->masks = masks_keys(run->plan.partitioning->source, run->request.masks);
+	use->delta = run->request.delta ? delta_key(run->plan.partitioning->source,
+												run->request.delta)
+									: NIL;
+	use->some_packages = run->request.package_names != NIL;
+	if (use->some_packages && run->request.by == NULL &&
 		preparation->maintenance == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("packages needs \"by\""));
 
 	if (preparation->script->parameters == 0)
 		check_statements(preparation, NULL, warn);
-	if (run->delta != NULL)
+	if (run->request.delta != NULL)
 	{
-		run->delta = keys_sql(use->delta);
-		run->position = delta_position_before(run);
+		run->request.delta = keys_sql(use->delta);
+		run->plan.position = delta_position_before(run);
 	}
 	return preparation;
 }
@@ -322,7 +324,7 @@ run_check(Run *run)
 static void
 check_parameters(Preparation *preparation, List *packages)
 {
-	const Partitioning *partitioning = preparation->run->partitioning;
+	const Partitioning *partitioning = preparation->run->plan.partitioning;
 	int needed = preparation->script->parameters;
 	PackageValues first = {0};
 	ListCell *lc;
@@ -373,24 +375,26 @@ static bool
 needs_others(const Run *run, const Division *division)
 {
 	bool replaces = run->target.method == MODE_REPLACE &&
-					run->package_names == NIL && run->partitioning->ncuts > 0;
+					run->request.package_names == NIL &&
+					run->plan.partitioning->ncuts > 0;
 	char *key;
 
-	if (division->uncovered != NULL && run->others == OTHERS_ERROR &&
-		run->package_names == NIL)
+	if (division->uncovered != NULL && run->request.others == OTHERS_ERROR &&
+		run->request.package_names == NIL)
 		refuse_uncovered(
-			relation_sql_name(run->partitioning->source), division->uncovered,
+			relation_sql_name(run->plan.partitioning->source),
+			division->uncovered,
 			"others => 'include' gives them a package, and others => 'skip' leaves them out.");
-	if (run->others == OTHERS_SKIP)
+	if (run->request.others == OTHERS_SKIP)
 		return false;
-	if (!replaces || run->masks != NIL)
-		return run->others == OTHERS_INCLUDE &&
+	if (!replaces || run->request.masks != NIL)
+		return run->request.others == OTHERS_INCLUDE &&
 			   (division->uncovered != NULL || division->uncovered_also);
 
 	key = key_in_package(
-		target_relation(run->target.table, false), run->partitioning,
-		package_of_others(run->partitioning, division->packages));
-	if (key != NULL && run->others == OTHERS_ERROR)
+		target_relation(run->target.table, false), run->plan.partitioning,
+		package_of_others(run->plan.partitioning, division->packages));
+	if (key != NULL && run->request.others == OTHERS_ERROR)
 		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
 	return key != NULL || division->uncovered != NULL;
 }
@@ -403,19 +407,19 @@ static void
 spare_other_keys(Preparation *preparation)
 {
 	Run *run = preparation->run;
-	const Partitioning *partitioning = run->partitioning;
+	const Partitioning *partitioning = run->plan.partitioning;
 	char *key;
 
-	if (run->by != NULL || run->target.mode != MODE_REPLACE ||
-		run->masks != NIL || run->others == OTHERS_INCLUDE)
+	if (run->request.by != NULL || run->target.mode != MODE_REPLACE ||
+		run->request.masks != NIL || run->request.others == OTHERS_INCLUDE)
 		return;
 
 	key = key_not_in_source(target_relation(run->target.table, false),
 							partitioning);
-	if (key != NULL && run->others == OTHERS_ERROR)
+	if (key != NULL && run->request.others == OTHERS_ERROR)
 		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
 	if (key != NULL)
-		run->masks = list_make1(
+		run->request.masks = list_make1(
 			psprintf("SELECT DISTINCT %s FROM %s", keys_sql(partitioning->keys),
 					 relation_sql_name(partitioning->source)));
 }
@@ -423,19 +427,20 @@ spare_other_keys(Preparation *preparation)
 static List *
 find_packages(const Run *run, List *filters)
 {
-	bool replaces_part = run->target.method == MODE_REPLACE &&
-						 (run->masks != NIL || run->package_names != NIL);
+	bool replaces_part =
+		run->target.method == MODE_REPLACE &&
+		(run->request.masks != NIL || run->request.package_names != NIL);
 	Division *division = divide(
-		run->partitioning, filters,
+		run->plan.partitioning, filters,
 		replaces_part ? target_relation(run->target.table, false) : InvalidOid);
 	List *packages = division->packages;
 
 	if (needs_others(run, division))
-		packages =
-			lappend(packages, division_others(run->partitioning, packages));
-	if (run->package_names != NIL)
-		packages = packages_named(run->partitioning, packages,
-								  run->package_names, filters != NIL);
+		packages = lappend(packages,
+						   division_others(run->plan.partitioning, packages));
+	if (run->request.package_names != NIL)
+		packages = packages_named(run->plan.partitioning, packages,
+								  run->request.package_names, filters != NIL);
 	return packages;
 }
 
@@ -453,7 +458,7 @@ reads_own_output(const Preparation *preparation)
 
 	if (!target_is_among(run->target.table, preparation->named))
 		return false;
-	return run->appends || table != run->partitioning->source ||
+	return run->plan.appends || table != run->plan.partitioning->source ||
 		   last->selection.tie != TIE_AUTOMATIC;
 }
 
@@ -467,10 +472,10 @@ prepare_target(const Preparation *preparation, List *packages,
 
 	if (target->mode == MODE_CREATE)
 		target_create(target->name, false, preparation->query,
-					  run->partitioning, packages);
+					  run->plan.partitioning, packages);
 	else if (target->mode == MODE_STAGE)
-		stage_prepare(target, run->id, preparation->query, run->partitioning,
-					  packages);
+		stage_prepare(target, run->id, preparation->query,
+					  run->plan.partitioning, packages);
 
 	/* Columns that do not fit had better show now than in every package. */
 	if (preparation->query != NULL &&
@@ -479,7 +484,7 @@ prepare_target(const Preparation *preparation, List *packages,
 			preparation->script,
 			statement_to_run(preparation->script, last, values), values));
 
-	run->appends |=
+	run->plan.appends |=
 		target->method != MODE_REPLACE && target->method != MODE_UPSERT;
 	target->is_read = target_is_among(target->table, preparation->use.reads);
 }
@@ -489,10 +494,10 @@ void
 run_prepare(Run *run, bool warn)
 {
 	Preparation *preparation = begin_preparation(run, warn);
-	Oid source = run->partitioning->source;
-	List *delta = run->delta
+	Oid source = run->plan.partitioning->source;
+	List *delta = run->request.delta
 					  ? list_make1(delta_advance(source, preparation->use.delta,
-												 &run->position))
+												 &run->plan.position))
 					  : NIL;
 	List *masks;
 	List *packages;
@@ -509,7 +514,7 @@ run_prepare(Run *run, bool warn)
 	/* The rows of a delta are visible only after the wait for their writers. */
 	PushActiveSnapshot(GetTransactionSnapshot());
 	spare_other_keys(preparation);
-	masks = masks_read(source, run->masks);
+	masks = masks_read(source, run->request.masks);
 	if (delta != NIL)
 		delta_check_coverage(run, masks);
 	packages = find_packages(run, list_concat_copy(masks, delta));
@@ -521,14 +526,16 @@ run_prepare(Run *run, bool warn)
 			maintenance_packages(run, preparation->maintenance, packages);
 
 	if (packages != NIL)
-		package_values(run->partitioning, linitial(packages), &values);
+		package_values(run->plan.partitioning, linitial(packages), &values);
 	if (run->target.name != NULL)
 		prepare_target(preparation, packages, &values);
 	if (packages != NIL && !((Package *) llast(packages))->is_others)
-		masks = masks_not_implied(masks, run->partitioning);
+		masks = masks_not_implied(masks, run->plan.partitioning);
 
+	run->plan.strategy = run->plan.section.strategy =
+		run->plan.partitioning->ncuts > 0 ? STRATEGY_SPLIT : STRATEGY_WHOLE;
 	packages_store(run, packages, list_concat(masks, delta));
-	if (run->target.name != NULL && list_length(run->level_ends) == 1 &&
+	if (run->target.name != NULL && list_length(run->plan.level_ends) == 1 &&
 		reads_own_output(preparation))
 		run->target.atomic = true;
 	PopActiveSnapshot();

@@ -62,7 +62,7 @@ table_made_by(Node *statement)
 static void
 check_kind(const Run *run, Node *statement)
 {
-	bool one_package = run->by != NULL && run->by->ncuts == 0;
+	bool one_package = run->request.by != NULL && run->request.by->ncuts == 0;
 
 	if (IsA(statement, TransactionStmt))
 		ereport(
@@ -86,14 +86,14 @@ Script *
 script_parse(const Run *run)
 {
 	ErrorContextCallback callback = {error_context_stack, sql_error_position,
-									 run->sql};
+									 run->request.sql};
 	Script *script = palloc0(sizeof(Script));
 	Statement *last = NULL;
 	ListCell *lc;
 
 	script->run = run;
 	error_context_stack = &callback;
-	foreach(lc, pg_parse_query(run->sql))
+	foreach(lc, pg_parse_query(run->request.sql))
 	{
 		last = palloc0(sizeof(Statement));
 		last->raw = lfirst(lc);
@@ -169,7 +169,7 @@ script_refuse_temporary(const Script *script)
 					   &found);
 	refuse_if_temporary(found ? RangeVarGetRelid(found, NoLock, true)
 							  : InvalidOid);
-	refuse_if_temporary(run->by ? run->by->source : InvalidOid);
+	refuse_if_temporary(run->request.by ? run->request.by->source : InvalidOid);
 
 	if (run->target.name != NULL &&
 		strncmp(run->target.name, "pg_temp.", strlen("pg_temp.")) == 0)
@@ -424,12 +424,13 @@ statement_analyze(const Script *script, RawStmt *raw,
 				  const PackageValues *values)
 {
 	ErrorContextCallback callback = {error_context_stack, sql_error_position,
-									 script->run->sql};
+									 script->run->request.sql};
 	Query *query;
 
 	error_context_stack = &callback;
 	query = parse_analyze_fixedparams(
-		copyObject(raw), script->run->sql, values ? values->types : NULL,
+		copyObject(raw), script->run->request.sql,
+		values ? values->types : NULL,
 		values ? Min(values->count, script->parameters) : 0, NULL);
 	error_context_stack = callback.previous;
 	return query;
@@ -469,6 +470,6 @@ statement_to_run(const Script *script, Statement *statement,
 	statement->selection.target = target_relation(target->table, false);
 	statement->selection.fills_slice =
 		target->method == MODE_REPLACE ||
-		(target->method == MODE_UPSERT && script->run->packages > 1);
+		(target->method == MODE_UPSERT && script->run->plan.packages > 1);
 	return target_insert(target, statement->raw, statement->columns);
 }

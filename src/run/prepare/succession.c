@@ -26,7 +26,8 @@ latest_delta_run(const Run *of_name, bool must_have_succeeded)
 	{
 		Run *run = run_find(*(int64 *) list_nth(ids, i), NULL);
 
-		if (run != NULL && run->delta != NULL && run->partitioning != NULL &&
+		if (run != NULL && run->request.delta != NULL &&
+			run->plan.partitioning != NULL &&
 			(!must_have_succeeded || run->status == STATUS_SUCCEEDED))
 			return run;
 	}
@@ -60,15 +61,17 @@ same_spellings(List *a, List *b)
 static bool
 same_selection(const Run *a, const Run *b)
 {
-	return a->partitioning->source == b->partitioning->source &&
-		   strcmp(a->delta, b->delta) == 0 &&
-		   (a->by && b->by
-				? datum_image_eq(partitioning_to_datum(a->by),
-								 partitioning_to_datum(b->by), false, -1)
-				: a->by == b->by) &&
-		   same_spellings(a->package_names, b->package_names) &&
-		   same_spellings(a->masks, b->masks) &&
-		   (a->others == OTHERS_SKIP) == (b->others == OTHERS_SKIP);
+	return a->plan.partitioning->source == b->plan.partitioning->source &&
+		   strcmp(a->request.delta, b->request.delta) == 0 &&
+		   (a->request.by && b->request.by
+				? datum_image_eq(partitioning_to_datum(a->request.by),
+								 partitioning_to_datum(b->request.by), false,
+								 -1)
+				: a->request.by == b->request.by) &&
+		   same_spellings(a->request.package_names, b->request.package_names) &&
+		   same_spellings(a->request.masks, b->request.masks) &&
+		   (a->request.others == OTHERS_SKIP) ==
+			   (b->request.others == OTHERS_SKIP);
 }
 
 pg_noreturn static void
@@ -97,7 +100,7 @@ static bool
 gives_way(const Run *last, const Run *run)
 {
 	return last->status != STATUS_SUCCEEDED &&
-		   strcmp(last->sql, run->sql) != 0 &&
+		   strcmp(last->request.sql, run->request.sql) != 0 &&
 		   log_tally(last->id, NULL, NULL).succeeded == 0;
 }
 
@@ -121,7 +124,7 @@ delta_position_before(const Run *run)
 			errhint("CALL partexec.resume(%lld) first.", (long long) last->id));
 	if (!same_selection(run, last))
 		refuse_other_selection(run);
-	return last->position;
+	return last->plan.position;
 }
 
 /* Does not depend on the order of the spans, or on how they are grouped. */
@@ -152,14 +155,15 @@ list_checksum(const Run *run, const Cut *cut)
 	ListCell *lc;
 
 	if ((cut->method != METHOD_LIST && cut->method != METHOD_QUERY) ||
-		(run->others != OTHERS_SKIP && run->package_names == NIL))
+		(run->request.others != OTHERS_SKIP &&
+		 run->request.package_names == NIL))
 		return 0;
 
 	nestlevel = cut_settings_push(cut);
 	packages = listed_packages(cut);
-	if (run->package_names != NIL && run->partitioning->ncuts == 1)
-		packages = packages_named(run->partitioning, packages,
-								  run->package_names, true);
+	if (run->request.package_names != NIL && run->plan.partitioning->ncuts == 1)
+		packages = packages_named(run->plan.partitioning, packages,
+								  run->request.package_names, true);
 	foreach(lc, packages)
 		sum += term_checksum(cut->keys, ((Package *) lfirst(lc))->terms[0]);
 	settings_pop(nestlevel);
@@ -178,15 +182,15 @@ delta_check_coverage(Run *run, List *masks)
 	foreach(lc, masks)
 		sum += term_checksum(((Filter *) lfirst(lc))->keys,
 							 ((Filter *) lfirst(lc))->term);
-	for (int i = 0; i < run->partitioning->ncuts; i++)
-		sum += list_checksum(run, &run->partitioning->cuts[i]);
+	for (int i = 0; i < run->plan.partitioning->ncuts; i++)
+		sum += list_checksum(run, &run->plan.partitioning->cuts[i]);
 	settings_pop(nestlevel);
 
 	coverage = psprintf(UINT64_FORMAT, sum);
-	if (run->position.coverage != NULL &&
-		strcmp(run->position.coverage, coverage) != 0)
+	if (run->plan.position.coverage != NULL &&
+		strcmp(run->plan.position.coverage, coverage) != 0)
 		refuse_other_selection(run);
-	run->position.coverage = coverage;
+	run->plan.position.coverage = coverage;
 }
 
 /* Does it begin with an empty target, and fill that? */
@@ -213,7 +217,7 @@ has_cleared_target(const Run *run)
 {
 	const Target *target = &run->target;
 
-	if (run->partitioning == NULL || target->name == NULL ||
+	if (run->plan.partitioning == NULL || target->name == NULL ||
 		target->mode == MODE_APPEND || target->mode == MODE_UPSERT)
 		return false;
 	return (target->method != MODE_PURGE && target->method != MODE_REPLACE) ||
@@ -226,7 +230,7 @@ refuse_if_superseded(const Run *run)
 {
 	ListCell *lc;
 
-	if (run->delta != NULL && run->status != STATUS_SUCCEEDED)
+	if (run->request.delta != NULL && run->status != STATUS_SUCCEEDED)
 		refuse_if_loaded_since(run, latest_delta_run(run, false));
 
 	foreach(lc, fills_anew(run) ? run_ids(InvalidOid, NULL, false) : NIL)

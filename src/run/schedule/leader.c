@@ -25,11 +25,11 @@ take_from_queue(void *arg)
 		!queue_remove(run->id))
 		return;
 
-	run->starts++;
-	run->started = GetCurrentTimestamp();
+	run->outcome.starts++;
+	run->outcome.started = GetCurrentTimestamp();
 	run_save(run);
 	run->in_transaction = leader->host == HOST_NESTED;
-	slot_begin(leader->slot, run->workers, run->pause_ms);
+	slot_begin(leader->slot, run->request.workers, run->request.pause_ms);
 	leader->run = run;
 }
 
@@ -39,13 +39,13 @@ restart_if_stage_is_lost(Run *run)
 {
 	ListCell *lc;
 
-	if (run->target.mode != MODE_STAGE || run->partitioning == NULL ||
+	if (run->target.mode != MODE_STAGE || run->plan.partitioning == NULL ||
 		!stage_restart(&run->target, run->id))
 		return;
 
 	foreach(lc, log_entries(run->id, NULL))
 		log_reset(run->id, lfirst(lc));
-	run->tally = (Tally){0};
+	run->outcome.tally = (Tally){0};
 }
 
 static bool
@@ -72,8 +72,8 @@ needs_one_transaction(const Run *run, const Script *script)
 		if (changes_lasting_rows(((Statement *) lfirst(lc))->raw->stmt))
 			return true;
 	}
-	return run->in_transaction || run->all_or_nothing ||
-		   (run->target.atomic && list_length(run->level_ends) > 1);
+	return run->in_transaction || run->request.all_or_nothing ||
+		   (run->target.atomic && list_length(run->plan.level_ends) > 1);
 }
 
 /* Only the catalog keeps the result, as the packages take much memory. */
@@ -98,7 +98,7 @@ set_up(void *arg)
 	Leader *leader = arg;
 	Run *run = leader->run;
 	Progress progress = {.began = GetCurrentTimestamp()};
-	bool is_new = run->partitioning == NULL;
+	bool is_new = run->plan.partitioning == NULL;
 
 	if (is_new)
 	{
@@ -106,16 +106,16 @@ set_up(void *arg)
 		*run = *run_load(run->id);
 		run->in_transaction = leader->host == HOST_NESTED;
 	}
-	partitioning_open(run->partitioning);
-	if (!is_new && run->starts > 1)
+	partitioning_open(run->plan.partitioning);
+	if (!is_new && run->outcome.starts > 1)
 		restart_if_stage_is_lost(run);
 
 	leader->runner = runner_create(run, leader->slot);
 	leader->in_one_transaction =
 		needs_one_transaction(run, leader->runner->script);
-	progress.succeeded = run->tally.succeeded;
-	progress.rows = run->tally.rows;
-	progress.weight_left = run->weight;
+	progress.succeeded = run->outcome.tally.succeeded;
+	progress.rows = run->outcome.tally.rows;
+	progress.weight_left = run->plan.weight;
 	slot_count(leader->slot, &progress);
 }
 
@@ -147,7 +147,7 @@ name_of_package(const Run *run, int partition_id)
 		Package *package = package_read(reader, ordinal);
 
 		if (package->id == partition_id)
-			return package_id(run->partitioning->name, package->name);
+			return package_id(run->plan.partitioning->name, package->name);
 	}
 }
 
@@ -165,8 +165,9 @@ final_status(const Leader *leader, Run *run)
 {
 	LogEntry failed;
 
-	run->tally = log_tally(run->id, NULL, &failed);
-	if (run->partitioning != NULL && run->tally.succeeded == run->packages &&
+	run->outcome.tally = log_tally(run->id, NULL, &failed);
+	if (run->plan.partitioning != NULL &&
+		run->outcome.tally.succeeded == run->plan.packages &&
 		run->target.method != MODE_PURGE && leader->runner != NULL &&
 		(leader->runner->maintenance == NULL || leader->has_maintained) &&
 		(leader->error == NULL || was_cancelled(leader)))
@@ -178,15 +179,15 @@ final_status(const Leader *leader, Run *run)
 
 	if (leader->error != NULL)
 	{
-		run->failure = failure_of_error(leader->error);
+		run->outcome.failure = failure_of_error(leader->error);
 		messages_store_error(run->id, leader->error);
 	}
-	else if (run->partitioning != NULL && run->tally.failed > 0)
+	else if (run->plan.partitioning != NULL && run->outcome.tally.failed > 0)
 	{
-		run->failure = failed.failure;
-		run->failed_package = name_of_package(run, failed.partition_id);
+		run->outcome.failure = failed.failure;
+		run->outcome.failed_package = name_of_package(run, failed.partition_id);
 	}
-	return run->failure.sqlstate ? STATUS_FAILED : STATUS_INTERRUPTED;
+	return run->outcome.failure.sqlstate ? STATUS_FAILED : STATUS_INTERRUPTED;
 }
 
 static void
@@ -197,17 +198,17 @@ finish(void *arg)
 
 	log_lost_packages(leader);
 	run->status = final_status(leader, run);
-	run->workers = leader->slot->workers_wanted;
-	run->pause_ms = leader->slot->pause_ms;
+	run->request.workers = leader->slot->workers_wanted;
+	run->request.pause_ms = leader->slot->pause_ms;
 
 	if (run->status == STATUS_RUNNING)
 	{
 		log_reset_unsuccessful(run->id);
-		run->tally.failed = 0;
+		run->outcome.tally.failed = 0;
 		queue_add(run->id);
 	}
 	else
-		run->finished = GetCurrentTimestamp();
+		run->outcome.finished = GetCurrentTimestamp();
 	if (run->status == STATUS_SUCCEEDED && run->target.mode == MODE_STAGE)
 		stage_finish(&run->target, run->id);
 	run_save(run);
@@ -222,7 +223,8 @@ enqueue_what_is_next(void *arg)
 	if (run->status == STATUS_SUCCEEDED)
 		enqueue_successors(run->id);
 	else if (run->status == STATUS_RUNNING)
-		(void) pool_enqueue(run->id, run_login_role(run), run->worker_limit);
+		(void) pool_enqueue(run->id, run_login_role(run),
+							run->request.worker_limit);
 }
 
 /* An error between two steps must not skip the end of the run either. */

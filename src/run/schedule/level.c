@@ -161,13 +161,13 @@ level_lock_relations(Runner *runner, int ordinal)
 
 	if (run->target.name != NULL)
 		locked = list_make1_oid(target_relation(run->target.table, false));
-	if (run->partitioning->ncuts > 0)
+	if (run->plan.partitioning->ncuts > 0)
 	{
-		source_lock(run->partitioning->source);
-		locked = lappend_oid(locked, run->partitioning->source);
+		source_lock(run->plan.partitioning->source);
+		locked = lappend_oid(locked, run->plan.partitioning->source);
 	}
-	package_values(run->partitioning, package_read(runner->reader, ordinal),
-				   &values);
+	package_values(run->plan.partitioning,
+				   package_read(runner->reader, ordinal), &values);
 
 	foreach(lc, script_foreseeable(runner->script))
 	{

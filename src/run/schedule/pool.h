@@ -41,6 +41,7 @@ typedef struct Progress
 	int succeeded;
 	int failed;
 	int64 rows;
+	int64 rows_deleted;
 	int64 weight_done; /* since "began" */
 	int64 weight_left;
 	TimestampTz began;

@@ -60,7 +60,8 @@ static bool
 spool_pays(Probe *probe, SpoolLayout *layout)
 {
 	Runner *runner = probe->runner;
-	int left = probe->end - Max(probe->first, runner->run->tally.succeeded);
+	int left =
+		probe->end - Max(probe->first, runner->run->outcome.tally.succeeded);
 	ErrorData *error;
 
 	if (runner->maintenance != NULL ||
@@ -72,8 +73,8 @@ spool_pays(Probe *probe, SpoolLayout *layout)
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return error == NULL &&
-		   routing_pays(&probe->found, runner->run->partitioning->keys, left,
-						layout);
+		   routing_pays(&probe->found, runner->run->plan.partitioning->keys,
+						left, layout);
 }
 
 /* How often a statement reads tables other than "except". */
@@ -147,11 +148,12 @@ probe_source(Runner *runner, int first, int end, SpoolLayout *layout)
 {
 	const Run *run = runner->run;
 	Probe probe = {
-		runner, first, end, {SPOOL_SOURCE, run->partitioning->source}};
+		runner, first, end, {SPOOL_SOURCE, run->plan.partitioning->source}};
 
 	/* With $n, any condition may differ between packages. */
-	probe.found.whole = runner->script->parameters > 0 ||
-						selection_may_exceed(run->partitioning, run->max_rows);
+	probe.found.whole =
+		runner->script->parameters > 0 ||
+		selection_may_exceed(run->plan.partitioning, run->request.max_rows);
 	return spool_pays(&probe, layout) ? source_routability(&probe)
 									  : ROUTABLE_NEVER;
 }
@@ -174,7 +176,7 @@ write_spool(Runner *runner, SpoolLayout *layout)
 				   layout->subject == SPOOL_SOURCE ? "source" : "target",
 				   level->end - level->first,
 				   layout->by_address ? ", by address" : "");
-	spool_write(&level->files.fs, layout, runner->run->partitioning,
+	spool_write(&level->files.fs, layout, runner->run->plan.partitioning,
 				packages_read(runner->reader, level->first, level->end),
 				runner->current.filters);
 }
@@ -204,7 +206,7 @@ route_target(Runner *runner)
 	Probe probe = {runner, level->first, level->end, {SPOOL_TARGET, target}};
 
 	if (list_length(runner->script->statements) > 1 || run->target.is_read ||
-		!slices_are_routable(target, run->partitioning) ||
+		!slices_are_routable(target, run->plan.partitioning) ||
 		!spool_pays(&probe, &level->target))
 		return;
 

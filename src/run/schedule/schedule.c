@@ -256,7 +256,7 @@ work_off_or_throw(Leader *leader)
 static bool
 records_first(const Run *run)
 {
-	return run->target.atomic && list_length(run->level_ends) == 1;
+	return run->target.atomic && list_length(run->plan.level_ends) == 1;
 }
 
 static void
@@ -331,10 +331,10 @@ lead_level(Leader *leader)
 static bool
 next_level(Leader *leader, int n)
 {
-	if (n == list_length(leader->run->level_ends) || !may_go_on(leader))
+	if (n == list_length(leader->run->plan.level_ends) || !may_go_on(leader))
 		return false;
 	leader->first = leader->end;
-	leader->end = pg_strtoint32(list_nth(leader->run->level_ends, n));
+	leader->end = pg_strtoint32(list_nth(leader->run->plan.level_ends, n));
 	return true;
 }
 

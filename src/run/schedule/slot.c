@@ -128,6 +128,7 @@ slot_count(RunSlot *slot, const Progress *change)
 	slot->progress.succeeded += change->succeeded;
 	slot->progress.failed += change->failed;
 	slot->progress.rows += change->rows;
+	slot->progress.rows_deleted += change->rows_deleted;
 	slot->progress.weight_done += change->weight_done;
 	slot->progress.weight_left += change->weight_left;
 	slot->progress.began += change->began;

@@ -85,12 +85,12 @@ set_up_worker(const Run *run)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("the owner of the run no longer exists"));
 
-	if (run->session_role != GetSessionUserId())
+	if (run->request.session_role != GetSessionUserId())
 	{
-		Oid role =
-			SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(run->session_role))
-				? run->session_role
-				: run->owner;
+		Oid role = SearchSysCacheExists1(
+					   AUTHOID, ObjectIdGetDatum(run->request.session_role))
+					   ? run->request.session_role
+					   : run->owner;
 
 		SetSessionAuthorization(role, superuser_arg(role));
 	}
@@ -98,7 +98,7 @@ set_up_worker(const Run *run)
 	settings_apply(run, true);
 
 	pgstat_report_appname(psprintf("partexec run " INT64_FORMAT, run->id));
-	pgstat_report_activity(STATE_RUNNING, run->sql);
+	pgstat_report_activity(STATE_RUNNING, run->request.sql);
 }
 
 /* The identity lasts through the commit, which can run the user's code too. */

@@ -112,8 +112,9 @@ workers_if_all_are_stuck(void)
 double
 progress_percent(const Run *run, const Progress *progress)
 {
-	return run->weight > 0 && progress->began != 0
-			   ? 100.0 * (run->weight - progress->weight_left) / run->weight
+	return run->plan.weight > 0 && progress->began != 0
+			   ? 100.0 * (run->plan.weight - progress->weight_left) /
+					 run->plan.weight
 			   : 0;
 }
 
@@ -166,7 +167,7 @@ report_progress(const Observation *observation)
 			NOTICE,
 			errmsg("run %lld: %.0f%% done, %d of %d packages%s, %s",
 				   (long long) run->id, progress_percent(run, progress),
-				   progress->succeeded, run->packages,
+				   progress->succeeded, run->plan.packages,
 				   progress->failed > 0
 					   ? psprintf(" (%d failed)", progress->failed)
 					   : "",
@@ -222,7 +223,7 @@ vigil_keep(Vigil *vigil, int64 run_id, bool sleep)
 static int
 failure_code(const Run *run, Status status)
 {
-	const char *state = run->failure.sqlstate;
+	const char *state = run->outcome.failure.sqlstate;
 
 	if (status == STATUS_FAILED && state != NULL)
 		return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
@@ -235,10 +236,10 @@ failure_text(const Run *run, Status status)
 {
 	if (status != STATUS_FAILED)
 		return psprintf("was %s", status_names[status]);
-	if (run->failed_package == NULL)
-		return psprintf("failed: %s", run->failure.message);
-	return psprintf("failed in package \"%s\": %s", run->failed_package,
-					run->failure.message);
+	if (run->outcome.failed_package == NULL)
+		return psprintf("failed: %s", run->outcome.failure.message);
+	return psprintf("failed in package \"%s\": %s", run->outcome.failed_package,
+					run->outcome.failure.message);
 }
 
 /* The one-line summary of a run that has ended, or its error. */
@@ -247,33 +248,36 @@ report_outcome(int64 run_id, bool in_transaction)
 {
 	Status status = run_status(run_id);
 	Run *run = run_load(run_id);
-	bool is_undone = in_transaction && !run->returns_errors;
+	bool is_undone = in_transaction && !run->request.returns_errors;
 
 	if (status == STATUS_SUCCEEDED)
 	{
 		ereport(NOTICE,
 				errmsg("run %lld succeeded: %d package%s, %lld row%s, %s",
-					   (long long) run_id, run->packages,
-					   run->packages == 1 ? "" : "s",
-					   (long long) run->tally.rows,
-					   run->tally.rows == 1 ? "" : "s",
+					   (long long) run_id, run->plan.packages,
+					   run->plan.packages == 1 ? "" : "s",
+					   (long long) run->outcome.tally.rows,
+					   run->outcome.tally.rows == 1 ? "" : "s",
 					   duration_text(TimestampDifferenceMilliseconds(
-						   run->starts > 1 ? run->started : run->created,
-						   run->finished))),
+						   run->outcome.starts > 1 ? run->outcome.started
+												   : run->created,
+						   run->outcome.finished))),
 				errhidecontext(true));
 		return;
 	}
 
 	if (run->status == STATUS_RUNNING)
-		run->tally = log_tally(run_id, NULL, NULL);
+		run->outcome.tally = log_tally(run_id, NULL, NULL);
 	ereport(
-		run->returns_errors ? NOTICE : ERROR,
+		run->request.returns_errors ? NOTICE : ERROR,
 		errcode(failure_code(run, status)),
 		errmsg("run %lld %s", (long long) run_id, failure_text(run, status)),
 		errdetail("%s%s%d of %d packages have succeeded, and %d have failed.",
-				  run->failure.detail ? run->failure.detail : "",
-				  run->failure.detail ? "\n" : "", run->tally.succeeded,
-				  run->packages, run->tally.failed),
+				  run->outcome.failure.detail ? run->outcome.failure.detail
+											  : "",
+				  run->outcome.failure.detail ? "\n" : "",
+				  run->outcome.tally.succeeded, run->plan.packages,
+				  run->outcome.tally.failed),
 		is_undone
 			? 0
 			: errhint(

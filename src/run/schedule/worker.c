@@ -36,7 +36,7 @@ join_level(void *arg)
 {
 	Worker *worker = arg;
 
-	partitioning_open(worker->run->partitioning);
+	partitioning_open(worker->run->plan.partitioning);
 	worker->runner = runner_create(worker->run, worker->slot);
 	worker->runner->host = HOST_WORKER;
 	worker->runner->phase =
