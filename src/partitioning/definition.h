@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_DEFINITION_H
 #define PARTEXEC_DEFINITION_H
 
+#include "internals/compat.h"
 #include "partitioning/key.h"
 
 #define MAX_CUTS 2
@@ -69,6 +70,7 @@ extern Oid view_base_relation(Oid view, List **attnums);
 
 /* statistics.c */
 extern double source_pages(Oid source);
+extern double source_bytes(Oid source);
 extern double source_rows(Oid source);
 extern double column_correlation(Oid source, AttrNumber attnum);
 extern double statistics_correlation(HeapTuple statistics, double otherwise);
@@ -76,6 +78,9 @@ extern double column_variety(Oid source, AttrNumber attnum);
 
 /* registered.c */
 extern Partitioning *partitioning_argument(FunctionCallInfo fcinfo, int n);
+extern Partitioning *partitioning_or_name_argument(FunctionCallInfo fcinfo,
+												   int n);
+pg_noreturn extern void no_such_partitioning(const char *typed);
 extern List *list_entries(const Cut *cut);
 
 #endif

@@ -15,6 +15,8 @@
 #include "catalog/pg_attribute.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -86,29 +88,43 @@ unquoted(const char *spelling)
 			   : spelling;
 }
 
-/* The numbers of the columns that a user names, as in SQL or as stored. */
-List *
-columns_named(Oid relid, const char *spelling)
+/*
+ * Find the numbers of the columns that a user names, as in SQL or as stored.
+ * Returns false if one of them does not exist.  An ambiguous name is an error.
+ */
+bool
+find_columns_named(Oid relid, const char *spelling, List **attnums)
 {
-	List *attnums = columns_spelled_as_sql(relid, spelling);
 	AttrNumber stored = get_attnum(relid, spelling);
 
-	if (stored > 0 && attnums != NIL && linitial_int(attnums) != stored)
+	*attnums = columns_spelled_as_sql(relid, spelling);
+	if (stored > 0 && *attnums != NIL && linitial_int(*attnums) != stored)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 				errmsg("column name \"%s\" is ambiguous", spelling),
 				errhint("Write %s or %s.", quote_identifier(spelling),
-						quote_identifier(
-							get_attname(relid, linitial_int(attnums), false))));
-	if (attnums != NIL)
-		return attnums;
+						quote_identifier(get_attname(
+							relid, linitial_int(*attnums), false))));
+	if (*attnums != NIL)
+		return true;
 
 	if (stored <= 0)
 		stored = column_spelled_loosely(relid, unquoted(spelling));
-	if (stored <= 0)
+	if (stored > 0)
+		*attnums = list_make1_int(stored);
+	return stored > 0;
+}
+
+/* Like find_columns_named(), but a missing column is an error. */
+List *
+columns_named(Oid relid, const char *spelling)
+{
+	List *attnums;
+
+	if (!find_columns_named(relid, spelling, &attnums))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of relation \"%s\" does not exist",
 					   unquoted(spelling), get_rel_name(relid)));
-	return list_make1_int(stored);
+	return attnums;
 }
 
 static List *
@@ -200,6 +216,8 @@ key_open(Relation rel, AttrNumber attnum)
 
 	key->name = pstrdup(NameStr(column->attname));
 	key->attnum = attnum;
+	key->expr = (Expr *) makeVar(1, attnum, column->atttypid, column->atttypmod,
+								 column->attcollation, 0);
 	key->declared_type = column->atttypid;
 	key->typmod = column->atttypmod;
 	key->collation = column->attcollation;
@@ -245,6 +263,19 @@ keys_open(Oid relid, List *attnums)
 	}
 	relation_close(rel, NoLock);
 	return keys;
+}
+
+/* The numbers of the source's columns that a key reads, each once. */
+List *
+key_columns(const Key *key)
+{
+	List *attnums = NIL;
+	ListCell *lc;
+
+	foreach(lc, pull_var_clause((Node *) key->expr, 0))
+		attnums =
+			list_append_unique_int(attnums, lfirst_node(Var, lc)->varattno);
+	return attnums;
 }
 
 void

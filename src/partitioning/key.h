@@ -10,14 +10,15 @@
 
 #include "executor/tuptable.h"
 #include "fmgr.h"
-#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
 
 typedef struct Key
 {
-	char *name;
-	AttrNumber attnum;
+	char *name;		   /* the column's name, or the deparsed expression */
+	AttrNumber attnum; /* in the source, or zero for an expression */
+	Expr *expr;		   /* over the source as varno 1; a Var for a column */
 	bool not_null;
 	Oid declared_type; /* may be a domain */
 	int32 typmod;
@@ -29,6 +30,7 @@ typedef struct Key
 	Oid ioparam;
 } Key;
 
+extern bool find_columns_named(Oid relid, const char *spelling, List **attnums);
 extern List *columns_named(Oid relid, const char *spelling);
 extern List *primary_key_columns(Oid relid);
 extern List *unique_key_columns(Oid relid);
@@ -37,6 +39,7 @@ extern bool column_exists(Oid relid, AttrNumber attnum);
 extern bool column_is_readable(Oid relid, AttrNumber attnum);
 
 extern List *keys_open(Oid relid, List *attnums);
+extern List *key_columns(const Key *key);
 extern void keys_require_order(List *keys);
 extern bool key_collation_fits(const Key *key, Oid collation);
 extern Key *key_named(List *keys, const char *name);

@@ -110,36 +110,68 @@ find_exactly(const char *name)
 	return partitioning;
 }
 
+/* The current user's partitioning that a typed name means, or NULL. */
 static Partitioning *
-find_partitioning(const char *typed)
+find_loosely(const char *typed)
 {
 	Partitioning *partitioning = find_exactly(typed);
 	char *name = partitioning ? NULL
 							  : stored_name(scan_own("definition", NULL),
 											DEFINITION_NAME, typed);
 
-	if (name != NULL)
-		partitioning = find_exactly(name);
+	return name != NULL ? find_exactly(name) : partitioning;
+}
+
+/* Report that the current user has registered nothing under a name. */
+void
+no_such_partitioning(const char *typed)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("partitioning \"%s\" does not exist", typed),
+		errhint(
+			"Each role registers its own, with partexec.create_partitioning()."));
+}
+
+/* Like find_loosely(), but an unknown name is an error. */
+static Partitioning *
+find_partitioning(const char *typed)
+{
+	Partitioning *partitioning = find_loosely(typed);
+
 	if (partitioning == NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("partitioning \"%s\" does not exist", typed),
-			errhint(
-				"Each role registers its own, with partexec.create_partitioning()."));
+		no_such_partitioning(typed);
 	return partitioning;
 }
 
-/* A "by" argument, with a name looked up; NULL if the argument is. */
+/*
+ * Read a "by" argument, or return NULL if it is null.  A registered name is
+ * replaced by its definition.  Any other name comes back with "reference" set.
+ */
 Partitioning *
-partitioning_argument(FunctionCallInfo fcinfo, int n)
+partitioning_or_name_argument(FunctionCallInfo fcinfo, int n)
 {
 	Partitioning *partitioning;
+	Partitioning *registered;
 
 	if (PG_ARGISNULL(n))
 		return NULL;
 	partitioning = partitioning_from_datum(PG_GETARG_DATUM(n));
-	return partitioning->reference ? find_partitioning(partitioning->name)
-								   : partitioning;
+	if (!partitioning->reference)
+		return partitioning;
+	registered = find_loosely(partitioning->name);
+	return registered != NULL ? registered : partitioning;
+}
+
+/* Like partitioning_or_name_argument(), but an unknown name is an error. */
+Partitioning *
+partitioning_argument(FunctionCallInfo fcinfo, int n)
+{
+	Partitioning *partitioning = partitioning_or_name_argument(fcinfo, n);
+
+	if (partitioning != NULL && partitioning->reference)
+		no_such_partitioning(partitioning->name);
+	return partitioning;
 }
 
 /* Let one transaction at a time change a role's definitions. */

@@ -60,6 +60,38 @@ source_pages(Oid source)
 	return measure(source, &pages, &rows) ? pages : -1;
 }
 
+/* The bytes in the main forks of a relation and of its TOAST table. */
+static double
+relation_bytes(Oid relid)
+{
+	Relation rel = try_relation_open(relid, AccessShareLock);
+	double bytes = 0;
+
+	if (rel == NULL)
+		return 0;
+	if (RELKIND_HAS_STORAGE(rel->rd_rel->relkind))
+		bytes = (double) RelationGetNumberOfBlocks(rel) * BLCKSZ;
+	if (OidIsValid(rel->rd_rel->reltoastrelid))
+		bytes += relation_bytes(rel->rd_rel->reltoastrelid);
+	relation_close(rel, AccessShareLock);
+	return bytes;
+}
+
+/*
+ * The size of a source with all its partitions and TOAST tables, but without
+ * indexes.  Views and foreign tables count as zero.
+ */
+double
+source_bytes(Oid source)
+{
+	double bytes = 0;
+	ListCell *lc;
+
+	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
+		bytes += relation_bytes(lfirst_oid(lc));
+	return bytes;
+}
+
 /* The planner's estimate for a table with all partitions; zero for a view. */
 double
 source_rows(Oid source)
