@@ -13,7 +13,7 @@
 #include "utils/typcache.h"
 
 #include "analysis/equality.h"
-#include "pushdown/filter.h"
+#include "analysis/lineage.h"
 
 typedef struct VarUses
 {

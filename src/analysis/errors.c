@@ -17,8 +17,8 @@
 #include "utils/lsyscache.h"
 
 #include "analysis/errors.h"
+#include "analysis/lineage.h"
 #include "internals/compat.h"
-#include "pushdown/filter.h"
 
 /* Does the value differ between rows, or between runs if it is not planned? */
 static bool

@@ -23,8 +23,8 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "analysis/fence.h"
 #include "analysis/repeatable.h"
-#include "pushdown/marks.h"
 
 typedef struct Inspection
 {

@@ -16,6 +16,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "analysis/lineage.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"
 
@@ -222,19 +223,4 @@ is_never_null(Query *query, Expr *expr)
 		return false;
 
 	return column_is_never_null(rte->relid, var->varattno);
-}
-
-/* Look through the nodes that hand a value on as it is. */
-Node *
-strip_relabel(Node *expr)
-{
-	for (;;)
-	{
-		if (IsA(expr, RelabelType))
-			expr = (Node *) ((RelabelType *) expr)->arg;
-		else if (IsA(expr, CollateExpr))
-			expr = (Node *) ((CollateExpr *) expr)->arg;
-		else
-			return expr;
-	}
 }

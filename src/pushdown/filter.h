@@ -21,6 +21,5 @@ extern List *vars_of(Node *expr);
 extern int sole_relation(Node *expr);
 extern bool has_outer_vars(Node *expr);
 extern bool is_never_null(Query *query, Expr *expr);
-extern Node *strip_relabel(Node *expr);
 
 #endif

@@ -8,14 +8,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
-
 #include "pushdown/filter.h"
 #include "pushdown/marks.h"
-
-/* Tells our OFFSET 0 from a user's; any negative location is "unknown". */
-#define FENCE_LOCATION (-2)
 
 typedef enum MarkSlot
 {
@@ -63,28 +57,6 @@ bool
 entry_is_fenced(const RangeTblEntry *rte)
 {
 	return *mark_slot(rte, MARK_FENCED);
-}
-
-/* OFFSET 0 makes no plan node, and leaves parallel plans possible. */
-void
-add_fence(Query *query)
-{
-	if (query->limitOffset != NULL || query->limitCount != NULL)
-		return;
-	query->limitOffset =
-		(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-						   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
-	((Const *) query->limitOffset)->location = FENCE_LOCATION;
-	query->limitOption = LIMIT_OPTION_COUNT;
-}
-
-bool
-has_fence(const Query *query)
-{
-	Const *offset = (Const *) query->limitOffset;
-
-	return query->limitCount == NULL && offset != NULL && IsA(offset, Const) &&
-		   offset->location == FENCE_LOCATION;
 }
 
 /* Note that a table supplies the keys of a semi-join. */

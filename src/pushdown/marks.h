@@ -13,8 +13,6 @@ extern int entry_id(const RangeTblEntry *rte);
 
 extern void set_entry_fenced(RangeTblEntry *rte, bool fenced);
 extern bool entry_is_fenced(const RangeTblEntry *rte);
-extern void add_fence(Query *query);
-extern bool has_fence(const Query *query);
 
 extern void mark_source(RangeTblEntry *table);
 extern bool is_marked_source(const RangeTblEntry *rte);

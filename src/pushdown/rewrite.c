@@ -17,6 +17,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/ruleutils.h"
 
+#include "analysis/fence.h"
 #include "analysis/joins.h"
 #include "pushdown/ctes.h"
 #include "pushdown/filter.h"

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "analysis/errors.h"
+#include "analysis/fence.h"
 #include "analysis/repeatable.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"

@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
+#include "analysis/fence.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"
 #include "pushdown/marks.h"

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "analysis/lineage.h"
 #include "local/executor/accumulator.h"
 #include "local/executor/aggregate.h"
 #include "local/executor/decimal.h"
@@ -87,9 +88,9 @@ sorted_expression(Aggref *aggref, SortGroupClause *clause)
 	bool descending;
 	FuncExpr *cast = postponed_cast(aggref, clause, &descending);
 
-	return strip_relabeling(
+	return (Expr *) strip_relabel(
 		cast != NULL ? linitial(cast->args)
-					 : (Expr *) get_sortgroupclause_expr(clause, aggref->args));
+					 : get_sortgroupclause_expr(clause, aggref->args));
 }
 
 /* The server's function deals with any fraction but a fit constant. */

@@ -11,15 +11,8 @@
 #include "utils/expandeddatum.h"
 #include "utils/lsyscache.h"
 
+#include "analysis/lineage.h"
 #include "local/executor/argument.h"
-
-Expr *
-strip_relabeling(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
 
 /*
  * The operator may evaluate an argument more or less often than the server's
@@ -35,7 +28,7 @@ can_evaluate_freely(Node *node)
 const RowColumn *
 column_of(const Evaluator *evaluator, Expr *expr)
 {
-	Var *var = (Var *) strip_relabeling(expr);
+	Var *var = (Var *) strip_relabel((Node *) expr);
 
 	if (!IsA(var, Var))
 		return NULL;

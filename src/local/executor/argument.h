@@ -26,7 +26,6 @@ typedef struct Argument
 	const Evaluator *evaluator;
 } Argument;
 
-extern Expr *strip_relabeling(Expr *expr);
 extern bool can_evaluate_freely(Node *node);
 extern const RowColumn *column_of(const Evaluator *evaluator, Expr *expr);
 extern Argument *argument_create(const Evaluator *evaluator, Expr *expr);

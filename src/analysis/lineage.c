@@ -1,0 +1,56 @@
+/*
+ * lineage.c
+ *	  Following a reference in a query to the thing that it stands for.
+ */
+#include "postgres.h"
+
+#include "analysis/lineage.h"
+
+/*
+ * Find the CTE that a range table entry refers to.
+ *
+ * *levels has the enclosing Querys, innermost first, beginning with the one
+ * whose range table has the entry.  It is replaced by a new list that begins
+ * with the Query that owns the CTE; the caller's list is left as it is.
+ *
+ * The self-reference of a recursive CTE finds that CTE, so a caller that
+ * descends into the result must look at rte->self_reference.
+ */
+CommonTableExpr *
+cte_of_entry(const RangeTblEntry *rte, List **levels)
+{
+	ListCell *lc;
+
+	Assert(rte->rtekind == RTE_CTE);
+
+	*levels = list_copy_tail(*levels, (int) rte->ctelevelsup);
+	if (*levels == NIL)
+		elog(ERROR, "bad levelsup for CTE \"%s\"", rte->ctename);
+
+	foreach(lc, linitial_node(Query, *levels)->cteList)
+	{
+		CommonTableExpr *cte = lfirst_node(CommonTableExpr, lc);
+
+		if (strcmp(cte->ctename, rte->ctename) == 0)
+			return cte;
+	}
+	elog(ERROR, "could not find CTE \"%s\"", rte->ctename);
+}
+
+/*
+ * Look through binary-compatible casts and COLLATE clauses, which hand a value
+ * on as it is.  The result may have another type and collation than expr.
+ */
+Node *
+strip_relabel(Node *expr)
+{
+	for (;;)
+	{
+		if (IsA(expr, RelabelType))
+			expr = (Node *) ((RelabelType *) expr)->arg;
+		else if (IsA(expr, CollateExpr))
+			expr = (Node *) ((CollateExpr *) expr)->arg;
+		else
+			return expr;
+	}
+}

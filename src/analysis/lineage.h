@@ -1,0 +1,13 @@
+/*
+ * lineage.h
+ *	  Following a reference in a query to the thing that it stands for.
+ */
+#ifndef PARTEXEC_LINEAGE_H
+#define PARTEXEC_LINEAGE_H
+
+#include "nodes/parsenodes.h"
+
+extern CommonTableExpr *cte_of_entry(const RangeTblEntry *rte, List **levels);
+extern Node *strip_relabel(Node *expr);
+
+#endif
