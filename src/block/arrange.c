@@ -99,41 +99,40 @@ find_packages(const Partitioning *partitioning, Others others)
 static void
 trace_shipping(const Share *share)
 {
-	if (share->mapping != NULL)
+	if (share->shipment.mapping != NULL)
 		trace_decision("package \"%s\" runs on server \"%s\"",
-					   share->package->name, share_server(share));
-	else if (share->why_local != NULL)
+					   share->package->name, shipment_server(&share->shipment));
+	else if (share->shipment.why_local != NULL)
 		trace_decision("package \"%s\" is not shipped: %s",
-					   share->package->name, share->why_local);
+					   share->package->name, share->shipment.why_local);
 }
 
 static void
 place_shares(Block *block, List *packages)
 {
 	bool reads_foreign = reads_foreign_table(block->job.statement);
-	List *mappings = NIL;
+	List *servers = NIL;
 	ListCell *lc;
 
 	foreach(lc, packages)
 	{
-		Share *share = reads_foreign ? ship_package(&block->job, lfirst(lc))
-									 : palloc0(sizeof(Share));
+		Share *share =
+			share_for_package(&block->job, lfirst(lc), reads_foreign);
 
 		CHECK_FOR_INTERRUPTS();
-		share->package = lfirst(lc);
 		trace_shipping(share);
 
 		block->shares = lappend(block->shares, share);
-		if (share->mapping == NULL)
+		if (share->shipment.mapping == NULL)
 			block->local_shares = lappend(block->local_shares, share);
 		else
 		{
 			block->remote_shares = lappend(block->remote_shares, share);
-			mappings =
-				list_append_unique_oid(mappings, share->mapping->serverid);
+			servers = list_append_unique_oid(servers,
+											 share->shipment.mapping->serverid);
 		}
 	}
-	block->servers = list_length(mappings);
+	block->servers = list_length(servers);
 }
 
 /*
@@ -154,7 +153,7 @@ table_hazard(const Block *block)
 		return psprintf("\"%s\" is a temporary table", get_rel_name(temporary));
 	foreach(lc, block->local_shares)
 	{
-		if (((Share *) lfirst(lc))->why_local != NULL)
+		if (((Share *) lfirst(lc))->shipment.why_local != NULL)
 			return "it reads foreign tables";
 	}
 	return NULL;

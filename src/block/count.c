@@ -14,6 +14,7 @@
 #include "block/share.h"
 #include "internals/compat.h"
 #include "partitioning/limit.h"
+#include "remote/fetch.h"
 
 /* Like selection_may_exceed(), but asks no server: some may not be needed. */
 bool
@@ -47,7 +48,8 @@ ship_counts(const Job *job, List *shares, TupleDesc columns)
 	foreach(lc, shares)
 	{
 		Package *package = ((Share *) lfirst(lc))->package;
-		Share *count = ship_package(&counting, package);
+		Shipment *count =
+			&share_for_package(&counting, package, true)->shipment;
 
 		if (count->mapping != NULL)
 			counts = lappend(counts, count);
@@ -77,7 +79,9 @@ check_remote_selections(const Job *job, List *shares)
 	{
 		int64 rows = DatumGetInt64(row->tts_values[1]);
 
-		foreach(lc, rows > job->max_rows ? shares : NIL)
+		if (rows <= job->max_rows)
+			continue;
+		foreach(lc, shares)
 		{
 			Package *package = ((Share *) lfirst(lc))->package;
 

@@ -46,13 +46,16 @@ static void
 begin_remote_shares(Block *block)
 {
 	const Job *job = &block->job;
+	List *shipments = NIL;
+	ListCell *lc;
 
 	if (job->counts_selection)
 		check_remote_selections(job, block->remote_shares);
+	foreach(lc, block->remote_shares)
+		shipments = lappend(shipments, &((Share *) lfirst(lc))->shipment);
 	block->remote_row =
 		MakeSingleTupleTableSlot(block->columns, &TTSOpsVirtual);
-	block->remotes =
-		remotes_begin(block->remote_shares, block->columns, job->max_rows);
+	block->remotes = remotes_begin(shipments, block->columns, job->max_rows);
 	if (block->local_shares != NIL)
 		remotes_dispatch(block->remotes);
 }

@@ -5,9 +5,11 @@
 #ifndef PARTEXEC_EXECUTION_H
 #define PARTEXEC_EXECUTION_H
 
-#include "block/share.h"
 #include "commands/explain.h"
 #include "utils/tuplestore.h"
+
+#include "block/share.h"
+#include "remote/fetch.h"
 
 typedef struct Block
 {
@@ -51,6 +53,5 @@ extern void block_end(Block *block);
 
 /* explain.c */
 extern void block_explain(const Block *block, ExplainState *es);
-extern const char *share_server(const Share *share);
 
 #endif

@@ -7,17 +7,11 @@
 #include "block/execution.h"
 #include "internals/compat.h"
 
-const char *
-share_server(const Share *share)
-{
-	return GetForeignServer(share->mapping->serverid)->servername;
-}
-
 static const char *
 share_place(const Share *share)
 {
-	if (share->mapping != NULL)
-		return psprintf("server %s", share_server(share));
+	if (share->shipment.mapping != NULL)
+		return psprintf("server %s", shipment_server(&share->shipment));
 	if (share->outcome.place == PLACE_WORKER)
 		return psprintf("worker %d", share->outcome.worker);
 	return share->outcome.place == PLACE_CALLER ? "caller" : "local";
@@ -26,16 +20,16 @@ share_place(const Share *share)
 static void
 explain_share_line(const Share *share, const char *name, ExplainState *es)
 {
-	const Outcome *outcome = &share->outcome;
+	Outcome outcome = share_outcome(share);
 	StringInfo line = makeStringInfo();
 
 	appendStringInfo(line, "%s, place=%s", name, share_place(share));
-	if (es->analyze && outcome->place == PLACE_NONE)
+	if (es->analyze && outcome.place == PLACE_NONE)
 		appendStringInfoString(line, " (never executed)");
 	else if (es->analyze)
-		appendStringInfo(line, " rows=" UINT64_FORMAT, outcome->rows);
-	if (es->analyze && es->timing && outcome->place != PLACE_NONE)
-		appendStringInfo(line, " time=%.3f ms", outcome->milliseconds);
+		appendStringInfo(line, " rows=" UINT64_FORMAT, outcome.rows);
+	if (es->analyze && es->timing && outcome.place != PLACE_NONE)
+		appendStringInfo(line, " time=%.3f ms", outcome.milliseconds);
 	ExplainPropertyText(psprintf("Package %d", share->package->id), line->data,
 						es);
 }
@@ -45,6 +39,7 @@ explain_share(const Block *block, const Share *share, ExplainState *es)
 {
 	char *name =
 		package_id(block->job.partitioning->name, share->package->name);
+	Outcome outcome = share_outcome(share);
 	int indent = es->format == EXPLAIN_FORMAT_TEXT ? 1 : 0;
 
 	ExplainOpenGroup("Package", NULL, true, es);
@@ -56,15 +51,14 @@ explain_share(const Block *block, const Share *share, ExplainState *es)
 		ExplainPropertyText("Package Id", name, es);
 		ExplainPropertyText("Place", share_place(share), es);
 		if (es->analyze)
-			ExplainPropertyUInteger("Rows", NULL, share->outcome.rows, es);
+			ExplainPropertyUInteger("Rows", NULL, outcome.rows, es);
 		if (es->analyze && es->timing)
-			ExplainPropertyFloat("Time", "ms", share->outcome.milliseconds, 3,
-								 es);
+			ExplainPropertyFloat("Time", "ms", outcome.milliseconds, 3, es);
 	}
 
 	es->indent += indent;
-	if (share->mapping != NULL)
-		ExplainPropertyText("Remote SQL", share->remote_sql, es);
+	if (share->shipment.mapping != NULL)
+		ExplainPropertyText("Remote SQL", share->shipment.sql, es);
 	es->indent -= indent;
 	ExplainCloseGroup("Package", NULL, true, es);
 }
@@ -80,8 +74,8 @@ explain_shipping(const Block *block, ExplainState *es)
 
 	foreach(lc, block->remote_shares)
 	{
-		rows += ((Share *) lfirst(lc))->outcome.rows;
-		bytes += ((Share *) lfirst(lc))->outcome.bytes;
+		rows += ((Share *) lfirst(lc))->shipment.rows;
+		bytes += ((Share *) lfirst(lc))->shipment.bytes;
 	}
 	if (block->remote_shares != NIL)
 	{
@@ -97,7 +91,8 @@ explain_shipping(const Block *block, ExplainState *es)
 
 	foreach(lc, block->local_shares)
 	{
-		char *reason = unconstify(char *, ((Share *) lfirst(lc))->why_local);
+		char *reason =
+			unconstify(char *, ((Share *) lfirst(lc))->shipment.why_local);
 
 		if (reason == NULL || list_member(seen, makeString(reason)))
 			continue;

@@ -22,21 +22,22 @@
 
 #include "analysis/reads.h"
 #include "block/block.h"
-#include "block/execution.h"
+#include "block/statement.h"
 #include "internals/compat.h"
 #include "package/in_package.h"
+#include "remote/fetch.h"
 #include "support/catalog.h"
 #include "support/trace.h"
 
-static Share
-ship_query(Query *query)
+static Shipment
+shipment_for(Query *query)
 {
-	Share share = {current_package->package};
+	Shipment shipment = {current_package->package};
 
-	ship_share(&share,
+	ship_query(&shipment,
 			   select_from_query(copyObject(query),
 								 ExecCleanTypeFromTL(query->targetList)));
-	return share;
+	return shipment;
 }
 
 /* A query with the same columns.  It keeps the tables, for rights and locks. */
@@ -110,18 +111,18 @@ static Query *
 feed_query(Query *query)
 {
 	Query *typed = copyObject(query);
-	Share share;
+	Shipment shipment;
 
 	if (ExecCleanTargetListLength(query->targetList) == 0 ||
 		!reads_relation(query, current_package->partitioning->source))
 		return query;
 
 	blank_untyped_columns(typed);
-	share = ship_query(typed);
-	if (share.why_local != NULL)
-		trace_decision("package \"%s\" is not shipped: %s", share.package->name,
-					   share.why_local);
-	return share.mapping ? call_remote_rows(typed) : query;
+	shipment = shipment_for(typed);
+	if (shipment.why_local != NULL)
+		trace_decision("package \"%s\" is not shipped: %s",
+					   shipment.package->name, shipment.why_local);
+	return shipment.mapping ? call_remote_rows(typed) : query;
 }
 
 /* The entry that is all of an INSERT's input, if that is a query by itself. */
@@ -167,15 +168,15 @@ feed_from_server(Query *statement, ParamListInfo parameters)
 }
 
 static void
-store_remote_rows(Share *share, ReturnSetInfo *result)
+store_remote_rows(Shipment *shipment, ReturnSetInfo *result)
 {
 	TupleTableSlot *row =
 		MakeSingleTupleTableSlot(result->setDesc, &TTSOpsVirtual);
 	Remotes *remotes =
-		remotes_begin(list_make1(share), result->setDesc, PG_INT64_MAX);
+		remotes_begin(list_make1(shipment), result->setDesc, PG_INT64_MAX);
 
-	trace_decision("package \"%s\" runs on server \"%s\"", share->package->name,
-				   share_server(share));
+	trace_decision("package \"%s\" runs on server \"%s\"",
+				   shipment->package->name, shipment_server(shipment));
 	while (remotes_next(remotes, row))
 		tuplestore_puttupleslot(result->setResult, row);
 	ExecDropSingleTupleTableSlot(row);
@@ -203,15 +204,15 @@ Datum
 partexec_remote_rows(PG_FUNCTION_ARGS)
 {
 	Query *query = stringToNode(text_to_cstring(PG_GETARG_TEXT_PP(1)));
-	Share share = {0};
+	Shipment shipment = {0};
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	AcquireRewriteLocks(query, true, false);
 	if (current_package != NULL)
-		share = ship_query(query);
+		shipment = shipment_for(query);
 
-	if (share.mapping != NULL)
-		store_remote_rows(&share, (ReturnSetInfo *) fcinfo->resultinfo);
+	if (shipment.mapping != NULL)
+		store_remote_rows(&shipment, (ReturnSetInfo *) fcinfo->resultinfo);
 	else
 		store_local_rows(query, (ReturnSetInfo *) fcinfo->resultinfo);
 	return (Datum) 0;

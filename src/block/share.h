@@ -5,12 +5,13 @@
 #ifndef PARTEXEC_SHARE_H
 #define PARTEXEC_SHARE_H
 
-#include "block/statement.h"
 #include "executor/tuptable.h"
-#include "foreign/foreign.h"
-#include "routing/routing.h"
 #include "tcop/dest.h"
 #include "utils/snapshot.h"
+
+#include "block/statement.h"
+#include "remote/ship.h"
+#include "routing/routing.h"
 
 /* What all shares of a block have in common. */
 typedef struct Job
@@ -39,17 +40,14 @@ typedef struct Outcome
 	Place place;
 	int worker;
 	uint64 rows;
-	uint64 bytes; /* received from a foreign server */
 	double milliseconds;
 } Outcome;
 
 typedef struct Share
 {
 	Package *package;
-	UserMapping *mapping;  /* of the server that computes it, or NULL */
-	char *remote_sql;	   /* what that server is sent */
-	const char *why_local; /* if it reads foreign tables all the same */
-	Outcome outcome;
+	Shipment shipment; /* has a mapping if a foreign server computes it */
+	Outcome outcome;   /* unless one does; see share_outcome() */
 } Share;
 
 /* local.c: shares that this process computes */
@@ -71,31 +69,13 @@ extern Team *team_launch(const Job *job, List *shares, int workers,
 extern MinimalTuple team_next(Team *team);
 extern void team_end(Team *team);
 
-/* remote.c: shares that foreign servers compute */
-typedef struct Remotes Remotes;
-
-extern Remotes *remotes_begin(List *shares, TupleDesc columns, int64 max_rows);
-extern void remotes_dispatch(Remotes *remotes);
-extern bool remotes_next(Remotes *remotes, TupleTableSlot *row);
-extern void remotes_end(Remotes *remotes);
-
-/* ship.c */
-extern void ship_share(Share *share, Query *statement);
-extern Share *ship_package(const Job *job, Package *package);
+/* share.c */
+extern Share *share_for_package(const Job *job, Package *package,
+								bool may_ship);
+extern Outcome share_outcome(const Share *share);
 
 /* count.c */
 extern bool job_needs_count(const Job *job);
 extern void check_remote_selections(const Job *job, List *shares);
-
-/* leaves.c */
-extern List *leaves_read(Query *query, Node *item, int rti);
-
-/* shippable.c */
-extern bool is_postgres_fdw(const ForeignServer *server);
-extern const char *server_obstacle(const ForeignServer *server);
-extern const char *query_obstacle(Query *query, const ForeignServer *server);
-extern Node *shippable_filters(Node *filters, const ForeignServer *server);
-extern const char *option_value(List *options, const char *name,
-								const char *otherwise);
 
 #endif

@@ -19,8 +19,9 @@
 #include "utils/partcache.h"
 #include "utils/rel.h"
 
-#include "block/share.h"
 #include "internals/compat.h"
+#include "partitioning/predicate.h"
+#include "remote/leaves.h"
 
 /* Add the places in which a condition's conjuncts are kept. */
 static List *
@@ -164,7 +165,11 @@ leaves_read(Query *query, Node *item, int rti)
 							on_scanned_columns(query, *(Node **) lfirst(lc))));
 	simplified = (List *) eval_const_expressions(NULL, (Node *) conditions);
 
-	foreach(lc, rte->inh ? leaf_partitions(rte->relid) : NIL)
+	/* ONLY on a partitioned table reads no rows. */
+	if (!rte->inh)
+		return NIL;
+
+	foreach(lc, leaf_partitions(rte->relid))
 	{
 		List *bounds = leaf_bounds(rte->relid, lfirst_oid(lc), rti);
 

@@ -1,10 +1,10 @@
 /*
- * remote.c
- *	  Computing shares on their foreign servers, all servers at once.
+ * fetch.c
+ *	  Running shipments on their foreign servers, all servers at once.
  *
- * A server gets one connection, and runs its shares one after the other in one
- * read-only snapshot.  Input is read only when no row is left in any buffer, so
- * a slow consumer holds the servers back and memory stays bounded.
+ * A server gets one connection, and runs its shipments one after the other in
+ * one read-only snapshot.  Input is read only when no row is left in any
+ * buffer, so a slow consumer holds the servers back and memory stays bounded.
  */
 #include "postgres.h"
 
@@ -17,10 +17,10 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "block/connection.h"
-#include "block/share.h"
 #include "internals/compat.h"
 #include "partitioning/limit.h"
+#include "remote/connection.h"
+#include "remote/fetch.h"
 
 /* What the protocol adds to a row, and to each of its values. */
 #define ROW_OVERHEAD 7
@@ -33,8 +33,8 @@ static const char *const shipped_settings[] = {"TimeZone", "bytea_output",
 typedef struct Remote
 {
 	Connection *connection;
-	List *shares;	/* those not yet sent */
-	Share *running; /* NULL between shares */
+	List *shipments;   /* those not yet sent */
+	Shipment *running; /* NULL between shipments */
 	bool in_transaction;
 	TimestampTz began;
 } Remote;
@@ -68,7 +68,7 @@ remote_for(Remotes *remotes, UserMapping *mapping)
 }
 
 Remotes *
-remotes_begin(List *shares, TupleDesc columns, int64 max_rows)
+remotes_begin(List *shipments, TupleDesc columns, int64 max_rows)
 {
 	Remotes *remotes = palloc0(sizeof(Remotes));
 	ListCell *lc;
@@ -77,11 +77,12 @@ remotes_begin(List *shares, TupleDesc columns, int64 max_rows)
 	remotes->input = TupleDescGetAttInMetadata(columns);
 	remotes->row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec remote row", ALLOCSET_DEFAULT_SIZES);
-	foreach(lc, shares)
+	foreach(lc, shipments)
 	{
-		Remote *remote = remote_for(remotes, ((Share *) lfirst(lc))->mapping);
+		Remote *remote =
+			remote_for(remotes, ((Shipment *) lfirst(lc))->mapping);
 
-		remote->shares = lappend(remote->shares, lfirst(lc));
+		remote->shipments = lappend(remote->shipments, lfirst(lc));
 	}
 	return remotes;
 }
@@ -120,18 +121,17 @@ send_next(Remote *remote)
 		return;
 	}
 
-	remote->running = linitial(remote->shares);
-	remote->shares = list_delete_first(remote->shares);
-	remote->running->outcome.place = PLACE_SERVER;
+	remote->running = linitial(remote->shipments);
+	remote->shipments = list_delete_first(remote->shipments);
+	remote->running->sent = true;
 	remote->began = GetCurrentTimestamp();
-	if (!PQsendQuery(link, remote->running->remote_sql) ||
-		!PQsetSingleRowMode(link))
+	if (!PQsendQuery(link, remote->running->sql) || !PQsetSingleRowMode(link))
 		connection_fail(remote->connection);
 }
 
 /*
  * Go on as far as is possible without waiting.  Returns true if the
- * connection's result is a row.  The connection is closed after the last share.
+ * connection's result is a row.  The connection is closed after the last shipment.
  */
 static bool
 remote_step(Remote *remote)
@@ -144,7 +144,7 @@ remote_step(Remote *remote)
 
 		PQclear(connection->result);
 		connection->result = PQgetResult(connection->link);
-		if (connection->result == NULL && remote->shares == NIL)
+		if (connection->result == NULL && remote->shipments == NIL)
 		{
 			connection_close(connection);
 			break;
@@ -159,7 +159,7 @@ remote_step(Remote *remote)
 		if (status == PGRES_SINGLE_TUPLE)
 			return true;
 		if (status == PGRES_TUPLES_OK)
-			remote->running->outcome.milliseconds =
+			remote->running->milliseconds =
 				(double) (GetCurrentTimestamp() - remote->began) / 1000;
 		else if (status != PGRES_COMMAND_OK)
 			connection_fail(connection);
@@ -239,7 +239,7 @@ await_servers(List *remotes)
 	CHECK_FOR_INTERRUPTS();
 }
 
-/* Return when every server has been sent its first share. */
+/* Return when every server has been sent its first shipment. */
 void
 remotes_dispatch(Remotes *remotes)
 {
@@ -263,19 +263,19 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 {
 	PGresult *result = remote->connection->result;
 	AttInMetadata *input = remotes->input;
-	Outcome *outcome = &remote->running->outcome;
+	Shipment *shipment = remote->running;
 	MemoryContext old = MemoryContextSwitchTo(remotes->row_context);
 
 	if (PQnfields(result) != input->tupdesc->natts)
 		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 				errmsg("server \"%s\" has sent the wrong number of columns",
 					   remote->connection->server));
-	check_row_limit(remote->running->package, "returns", ++outcome->rows,
+	check_row_limit(shipment->package, "returns", ++shipment->rows,
 					remotes->max_rows);
 
 	ExecClearTuple(row);
 	MemoryContextReset(remotes->row_context);
-	outcome->bytes += ROW_OVERHEAD;
+	shipment->bytes += ROW_OVERHEAD;
 	for (int i = 0; i < input->tupdesc->natts; i++)
 	{
 		row->tts_isnull[i] = PQgetisnull(result, 0, i);
@@ -283,7 +283,7 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 			row->tts_values[i] = InputFunctionCall(
 				&input->attinfuncs[i], PQgetvalue(result, 0, i),
 				input->attioparams[i], input->atttypmods[i]);
-		outcome->bytes += VALUE_OVERHEAD + PQgetlength(result, 0, i);
+		shipment->bytes += VALUE_OVERHEAD + PQgetlength(result, 0, i);
 	}
 	ExecStoreVirtualTuple(row);
 	MemoryContextSwitchTo(old);

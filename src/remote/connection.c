@@ -16,9 +16,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "block/connection.h"
-#include "block/share.h"
 #include "internals/compat.h"
+#include "remote/connection.h"
+#include "remote/server.h"
 
 #define CANCEL_MESSAGE_SIZE 256
 

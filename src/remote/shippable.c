@@ -9,30 +9,24 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
-#include "access/xact.h"
+#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "commands/extension.h"
 #include "common/string.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/lock.h"
 #include "utils/builtins.h"
-#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
-#include "block/share.h"
 #include "internals/compat.h"
+#include "remote/server.h"
+#include "remote/shippable.h"
 
 typedef struct Inspection
 {
@@ -40,76 +34,6 @@ typedef struct Inspection
 	bool only_default_collation;
 	const char *obstacle;
 } Inspection;
-
-const char *
-option_value(List *options, const char *name, const char *otherwise)
-{
-	ListCell *lc;
-
-	foreach(lc, options)
-	{
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return defGetString(lfirst(lc));
-	}
-	return otherwise;
-}
-
-bool
-is_postgres_fdw(const ForeignServer *server)
-{
-	Oid handler = GetForeignDataWrapper(server->fdwid)->fdwhandler;
-
-	return OidIsValid(handler) &&
-		   strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
-}
-
-/* A transaction keeps the lock that it takes to write or truncate a table. */
-static bool
-may_have_written(Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return LockHeldByMe(&tag, RowExclusiveLock) ||
-		   LockHeldByMe(&tag, AccessExclusiveLock);
-}
-
-static bool
-may_have_written_to(const ForeignServer *server)
-{
-	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
-	SysScanDesc scan =
-		systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
-	HeapTuple tuple;
-	bool written = false;
-
-	while (!written && (tuple = systable_getnext(scan)) != NULL)
-	{
-		Form_pg_foreign_table table = (Form_pg_foreign_table) GETSTRUCT(tuple);
-
-		written = table->ftserver == server->serverid &&
-				  may_have_written(table->ftrelid);
-	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return written;
-}
-
-/*
- * Why a connection of our own would not see what postgres_fdw's does, or NULL.
- */
-const char *
-server_obstacle(const ForeignServer *server)
-{
-	if (IsolationUsesXactSnapshot())
-		return "the isolation level needs the remote snapshot of postgres_fdw";
-	if (may_have_written_to(server))
-		return psprintf("the transaction writes to server \"%s\"",
-						server->servername);
-	if (extra_float_digits <= 0)
-		return "extra_float_digits would round the results";
-	return NULL;
-}
 
 static bool
 found(Inspection *inspection, const char *what, const char *name)

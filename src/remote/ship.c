@@ -18,12 +18,15 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "block/share.h"
 #include "internals/compat.h"
+#include "remote/leaves.h"
+#include "remote/server.h"
+#include "remote/ship.h"
+#include "remote/shippable.h"
+#include "support/sql.h"
 
 /* One place where the query reads a table. */
 typedef struct Reading
@@ -306,61 +309,43 @@ remote_sql(Query *statement, const Survey *survey)
 }
 
 /*
- * Give the share a server and its SQL, or the reason why not.  The statement,
- * which is used up, is from select_from_query(); its own conditions are outer
- * filters, and may be left out.  The caller checks the rights on its tables.
+ * Give a shipment a server and its SQL, or else the reason why it stays here.
+ *
+ * The statement is changed in place, and is of no use afterwards.  It must
+ * select from the package's query as a subquery.  Its own conditions are
+ * filters that the caller applies again, so they may be left out.  The caller
+ * checks the rights on the statement's tables.
  */
 void
-ship_share(Share *share, Query *statement)
+ship_query(Shipment *shipment, Query *statement)
 {
 	Survey survey = {0};
 	UserMapping *mapping = NULL;
 	ForeignServer *server;
 
 	survey_node((Node *) statement, &survey);
-	share->why_local = find_mapping(survey.readings, &mapping);
-	if (share->why_local != NULL || mapping == NULL)
+	shipment->why_local = find_mapping(survey.readings, &mapping);
+	if (shipment->why_local != NULL || mapping == NULL)
 		return;
 
 	server = GetForeignServer(mapping->serverid);
 	statement->jointree->quals =
 		shippable_filters(statement->jointree->quals, server);
-	share->why_local = query_obstacle(statement, server);
-	if (share->why_local == NULL)
-		share->why_local = server_obstacle(server);
-	if (share->why_local != NULL)
+	shipment->why_local = query_obstacle(statement, server);
+	if (shipment->why_local == NULL)
+		shipment->why_local = server_obstacle(server);
+	if (shipment->why_local != NULL)
 		return;
 
 	drop_length_casts(statement);
-	share->mapping = mapping;
-	share->remote_sql = remote_sql(statement, &survey);
+	shipment->mapping = mapping;
+	shipment->sql = remote_sql(statement, &survey);
 }
 
-/* A package's share of a job, with a server if it can be shipped. */
-Share *
-ship_package(const Job *job, Package *package)
+/* The name of the foreign server that computes a shipment. */
+const char *
+shipment_server(const Shipment *shipment)
 {
-	CurrentPackage current = {.owner = GetUserId(),
-							  .partitioning = job->partitioning,
-							  .package = package};
-	Share *share = palloc0(sizeof(Share));
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "partexec shipping", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext old = MemoryContextSwitchTo(scratch);
-	bool tied;
-
-	share->package = package;
-	ship_share(share, statement_for_package(job->statement, &current, &tied));
-	MemoryContextSwitchTo(old);
-
-	if (share->why_local != NULL)
-		share->why_local = pstrdup(share->why_local);
-	if (share->mapping != NULL)
-	{
-		share->mapping =
-			GetUserMapping(share->mapping->userid, share->mapping->serverid);
-		share->remote_sql = pstrdup(share->remote_sql);
-	}
-	MemoryContextDelete(scratch);
-	return share;
+	Assert(shipment->mapping != NULL);
+	return GetForeignServer(shipment->mapping->serverid)->servername;
 }

@@ -7,8 +7,9 @@
 
 #include "datatype/timestamp.h"
 #include "foreign/foreign.h"
-#include "internals/compat.h"
 #include "libpq-fe.h"
+
+#include "internals/compat.h"
 
 typedef struct Connection
 {
