@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
@@ -21,6 +22,35 @@ typedef struct KeySearch
 	KeyMatcher is_key;
 	void *arg;
 } KeySearch;
+
+/* Does the level compute an output row from several input rows? */
+bool
+combines_rows(const Query *query)
+{
+	return query->hasAggs || query->hasWindowFuncs ||
+		   query->groupClause != NIL || query->groupingSets != NIL ||
+		   query->havingQual != NULL || query->distinctClause != NIL ||
+		   query->setOperations != NULL;
+}
+
+/* Does it, or a subquery in its FROM clause, combine rows or read a CTE? */
+bool
+contains_combining_level(Query *query, bool or_cte)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach(lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if ((rte->rtekind == RTE_CTE && or_cte) ||
+			(rte->rtekind == RTE_SUBQUERY &&
+			 contains_combining_level(rte->subquery, or_cte)))
+			return true;
+	}
+	return combines_rows(query);
+}
 
 static bool
 clause_is_key(const KeySearch *search, SortGroupClause *clause)

@@ -4,7 +4,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+
 #include "analysis/lineage.h"
+#include "internals/compat.h"
 
 /*
  * Find the CTE that a range table entry refers to.
@@ -53,4 +59,43 @@ strip_relabel(Node *expr)
 		else
 			return expr;
 	}
+}
+
+/* The expression of an output column; NULL for a whole row or another type. */
+Expr *
+output_for_var(Query *query, const Var *var)
+{
+	TargetEntry *entry = get_tle_by_resno(query->targetList, var->varattno);
+
+	if (entry == NULL || exprType((Node *) entry->expr) != var->vartype)
+		return NULL;
+	return (Expr *) ungrouped(query, (Node *) entry->expr);
+}
+
+/* Is this a NOT NULL column of a table, in a level with no outer join? */
+bool
+is_never_null(Query *query, Expr *expr)
+{
+	Var *var = (Var *) strip_relabel((Node *) expr);
+	RangeTblEntry *rte;
+	ListCell *lc;
+
+	if (!IsA(var, Var) || var->varlevelsup != 0)
+		return false;
+	foreach(lc, query->rtable)
+	{
+		rte = lfirst(lc);
+		if (rte->rtekind == RTE_JOIN && rte->jointype != JOIN_INNER)
+			return false;
+	}
+
+	/*
+	 * An inheritance child can drop the constraint; a foreign table ignores it.
+	 */
+	rte = rt_fetch(var->varno, query->rtable);
+	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_FOREIGN_TABLE ||
+		(rte->relkind != RELKIND_PARTITIONED_TABLE && has_subclass(rte->relid)))
+		return false;
+
+	return column_is_never_null(rte->relid, var->varattno);
 }

@@ -9,5 +9,7 @@
 
 extern CommonTableExpr *cte_of_entry(const RangeTblEntry *rte, List **levels);
 extern Node *strip_relabel(Node *expr);
+extern Expr *output_for_var(Query *query, const Var *var);
+extern bool is_never_null(Query *query, Expr *expr);
 
 #endif

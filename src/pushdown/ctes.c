@@ -13,6 +13,8 @@
 #include "rewrite/rewriteManip.h"
 
 #include "analysis/errors.h"
+#include "analysis/groups.h"
+#include "analysis/lineage.h"
 #include "analysis/repeatable.h"
 #include "pushdown/ctes.h"
 #include "pushdown/filter.h"
@@ -127,28 +129,12 @@ if_self_contained(Node *condition, void *arg)
 	return condition;
 }
 
-/* Find the CTE that an entry refers to, and the level that has it. */
-static CommonTableExpr *
-find_cte(QueryLevel **level, const RangeTblEntry *rte)
-{
-	ListCell *lc;
-
-	for (Index up = 0; up < rte->ctelevelsup; up++)
-		*level = (*level)->parent;
-	foreach(lc, (*level)->query->cteList)
-	{
-		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, rte->ctename) ==
-			0)
-			return lfirst(lc);
-	}
-	elog(ERROR, "could not find CTE \"%s\"", rte->ctename);
-}
-
 /* A copy of the body that an entry refers to; NULL if it is left alone. */
 Query *
 body_of_reference(QueryLevel *level, const RangeTblEntry *rte)
 {
-	CommonTableExpr *cte = find_cte(&level, rte);
+	List *queries = level->queries;
+	CommonTableExpr *cte = cte_of_entry(rte, &queries);
 
 	return why_left_alone(cte) == NULL ? copy_of_cte(cte, rte) : NULL;
 }
@@ -157,6 +143,7 @@ void
 visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 {
 	Reference *reference;
+	List *queries = level->queries;
 	QueryLevel *owner = level;
 	const char *reason;
 	ListCell *lc;
@@ -165,7 +152,7 @@ visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 		return;
 
 	reference = palloc0(sizeof(Reference));
-	reference->cte = find_cte(&owner, rte);
+	reference->cte = cte_of_entry(rte, &queries);
 	reference->level = level;
 	reference->rte = rte;
 
@@ -183,6 +170,10 @@ visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 			add_filter(reference->filters, filter,
 					   weaken(filter->expr, if_self_contained, NULL));
 	}
+
+	for (Index up = 0; up < rte->ctelevelsup; up++)
+		owner = owner->parent;
+	Assert(owner->query == linitial(queries));
 	owner->references = lappend(owner->references, reference);
 }
 

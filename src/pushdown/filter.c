@@ -8,15 +8,11 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
-#include "analysis/lineage.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"
 
@@ -195,32 +191,4 @@ bool
 has_outer_vars(Node *expr)
 {
 	return has_outer_vars_walker(expr, NULL);
-}
-
-/* Is this a NOT NULL column of a table, in a level with no outer join? */
-bool
-is_never_null(Query *query, Expr *expr)
-{
-	Var *var = (Var *) strip_relabel((Node *) expr);
-	RangeTblEntry *rte;
-	ListCell *lc;
-
-	if (!IsA(var, Var) || var->varlevelsup != 0)
-		return false;
-	foreach(lc, query->rtable)
-	{
-		rte = lfirst(lc);
-		if (rte->rtekind == RTE_JOIN && rte->jointype != JOIN_INNER)
-			return false;
-	}
-
-	/*
-	 * An inheritance child can drop the constraint; a foreign table ignores it.
-	 */
-	rte = rt_fetch(var->varno, query->rtable);
-	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_FOREIGN_TABLE ||
-		(rte->relkind != RELKIND_PARTITIONED_TABLE && has_subclass(rte->relid)))
-		return false;
-
-	return column_is_never_null(rte->relid, var->varattno);
 }

@@ -20,6 +20,5 @@ extern Node *replace_vars(Node *expr, Var *replacement);
 extern List *vars_of(Node *expr);
 extern int sole_relation(Node *expr);
 extern bool has_outer_vars(Node *expr);
-extern bool is_never_null(Query *query, Expr *expr);
 
 #endif

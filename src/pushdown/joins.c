@@ -24,7 +24,6 @@
 #include "pushdown/filter.h"
 #include "pushdown/joins.h"
 #include "pushdown/keys.h"
-#include "pushdown/levels.h"
 
 /* Which conditions of a fact to keep. */
 typedef struct Extraction

@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "analysis/errors.h"
+#include "analysis/groups.h"
 #include "internals/compat.h"
 #include "pushdown/ctes.h"
 #include "pushdown/filter.h"

@@ -18,6 +18,7 @@
 #include "analysis/equality.h"
 #include "analysis/errors.h"
 #include "analysis/groups.h"
+#include "analysis/lineage.h"
 #include "analysis/repeatable.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"
@@ -32,46 +33,6 @@ typedef struct ColumnUse
 	Var *var;
 	Expr *column;
 } ColumnUse;
-
-/* Does the level compute an output row from several input rows? */
-bool
-combines_rows(const Query *query)
-{
-	return query->hasAggs || query->hasWindowFuncs ||
-		   query->groupClause != NIL || query->groupingSets != NIL ||
-		   query->havingQual != NULL || query->distinctClause != NIL ||
-		   query->setOperations != NULL;
-}
-
-/* Does it, or a subquery in its FROM clause, combine rows or read a CTE? */
-bool
-contains_combining_level(Query *query, bool or_cte)
-{
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach(lc, query->rtable)
-	{
-		RangeTblEntry *rte = lfirst(lc);
-
-		if ((rte->rtekind == RTE_CTE && or_cte) ||
-			(rte->rtekind == RTE_SUBQUERY &&
-			 contains_combining_level(rte->subquery, or_cte)))
-			return true;
-	}
-	return combines_rows(query);
-}
-
-/* The expression of an output column; NULL for a whole row or another type. */
-static Expr *
-output_column(Query *query, const Var *var)
-{
-	TargetEntry *entry = get_tle_by_resno(query->targetList, var->varattno);
-
-	if (entry == NULL || exprType((Node *) entry->expr) != var->vartype)
-		return NULL;
-	return (Expr *) ungrouped(query, (Node *) entry->expr);
-}
 
 /* Put the expressions of a query's output columns in their place. */
 static Node *
@@ -139,7 +100,7 @@ condition_on_keys(Node *condition, void *arg)
 	foreach(lc, vars_of(condition))
 	{
 		ColumnUse use = {condition, lfirst(lc),
-						 output_column(query, lfirst(lc))};
+						 output_for_var(query, lfirst(lc))};
 		const char *clause;
 
 		if (use.column == NULL)
@@ -172,7 +133,7 @@ on_input_row(Query *query, Node *expr, bool params_known)
 		return NULL;
 	foreach(lc, vars_of(expr))
 	{
-		Node *column = (Node *) output_column(query, lfirst(lc));
+		Node *column = (Node *) output_for_var(query, lfirst(lc));
 
 		if (column == NULL || !can_move(column, params_known))
 			return NULL;

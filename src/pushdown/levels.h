@@ -11,7 +11,5 @@ extern List *filters_on_input(QueryLevel *level, RangeTblEntry *rte,
 							  List *filters);
 extern List **filters_on_arms(QueryLevel *level, List *filters);
 extern Node *on_input_row(Query *query, Node *expr, bool params_known);
-extern bool combines_rows(const Query *query);
-extern bool contains_combining_level(Query *query, bool or_cte);
 
 #endif

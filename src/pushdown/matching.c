@@ -17,6 +17,7 @@
 
 #include "analysis/errors.h"
 #include "analysis/groups.h"
+#include "analysis/lineage.h"
 #include "analysis/repeatable.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"

@@ -14,8 +14,8 @@
 #include "rewrite/rewriteManip.h"
 
 #include "analysis/errors.h"
+#include "analysis/groups.h"
 #include "internals/compat.h"
-#include "pushdown/levels.h"
 #include "pushdown/marks.h"
 #include "pushdown/prepare.h"
 

@@ -19,6 +19,7 @@
 
 #include "analysis/fence.h"
 #include "analysis/joins.h"
+#include "analysis/lineage.h"
 #include "pushdown/ctes.h"
 #include "pushdown/filter.h"
 #include "pushdown/joins.h"
@@ -168,6 +169,7 @@ make_level(QueryLevel *parent, Query *query, RangeTblEntry *rte)
 	level->rewrite = parent->rewrite;
 	level->query = query;
 	level->parent = parent;
+	level->queries = lcons(query, list_copy(parent->queries));
 	level->name = parent->name;
 	level->below_barrier = parent->below_barrier;
 	if (rte == NULL || rte->lateral)
@@ -244,8 +246,10 @@ visit_level(QueryLevel *level, List *inherited)
 void
 rewrite_statement(Rewrite *rewrite, Query *query)
 {
-	QueryLevel top = {
-		.rewrite = rewrite, .query = query, .name = "the statement"};
+	QueryLevel top = {.rewrite = rewrite,
+					  .query = query,
+					  .queries = list_make1(query),
+					  .name = "the statement"};
 
 	visit_level(&top, NIL);
 }

@@ -48,6 +48,7 @@ typedef struct QueryLevel
 	Rewrite *rewrite;
 	Query *query;
 	struct QueryLevel *parent;
+	List *queries;		 /* this level's and those above, innermost first */
 	const char *name;	 /* for the trace */
 	int id;				 /* of the range table entry that leads here */
 	bool below_barrier;	 /* is it inside a security-barrier view? */
