@@ -13,6 +13,7 @@ need libperl-critic-perl command -v perlcritic
 install_missing
 
 find src -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+test/includes.sh
 shellcheck -x .ci/run test/*.sh tools/*.sh
 perlcritic --quiet test
 
