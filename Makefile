@@ -15,6 +15,9 @@ SHLIB_LINK_INTERNAL = $(libpq)
 # The extension script is the files of sql/, in the order of their names.
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
+# These scripts lead from each released version to the next.
+DATA = $(sort $(wildcard sql/updates/*.sql))
+
 REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
@@ -22,7 +25,7 @@ ISOLATION_OPTS = --inputdir=test --outputdir=.
 TAP_TESTS = 1
 PROVE_TESTS = test/t/*.pl
 
-EXTRA_CLEAN = test/output .built-for $(OBJS:.o=.d)
+EXTRA_CLEAN = test/output .built-for $(OBJS:.o=.d) $(wildcard $(EXTENSION)--*.sql)
 
 PG_CONFIG ?= pg_config
 export PG_CONFIG
@@ -53,9 +56,10 @@ $(OBJS): override CFLAGS += -MMD -MP
 
 $(OBJS): .built-for
 
-# Objects that were compiled for another server are out of date.
+# Objects that were compiled for another server or version are out of date.
+BUILT_FOR = $(includedir_server) $(EXTVERSION)
 .built-for: FORCE
-	@echo '$(includedir_server)' | cmp -s - $@ || echo '$(includedir_server)' > $@
+	@echo '$(BUILT_FOR)' | cmp -s - $@ || echo '$(BUILT_FOR)' > $@
 
 .PHONY: FORCE
 

@@ -35,10 +35,23 @@ run_example() {
 	[ "$(psql -XAt -d "$1" -c 'SELECT sum(total) FROM totals')" = 6000020000 ]
 }
 
+# The installed scripts must lead from each released version to this one.
+can_update_releases() {
+	local version
+	while read -r version _; do
+		[ "$(psql -XAt -d "$1" -c "
+			SELECT extversion = '$version' OR EXISTS (
+				SELECT FROM pg_extension_update_paths('partexec')
+				WHERE source = '$version' AND target = extversion AND path IS NOT NULL)
+			FROM pg_extension WHERE extname = 'partexec'")" = t ]
+	done < <(grep '^[0-9]' "$top/test/releases")
+}
+
 install_from() {
 	find "$sandbox/install" -name 'partexec*' -delete
 	"from_$1"
 	run_example "$1"
+	can_update_releases "$1"
 }
 
 installcheck() {

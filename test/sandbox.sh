@@ -108,6 +108,26 @@ install_into() {
 	make -s -j"$(nproc)" PG_CONFIG="$PG_CONFIG" with_llvm=no DESTDIR="$1" install
 }
 
+# install_releases: make a copy of the server for each version in test/releases,
+# with that version in it, for test/t/update.pl.  A version is left out if git
+# does not have its commit.  These builds do little work, so they are not
+# optimized.
+install_releases() {
+	local version commit source
+	export RELEASE_ROOTS=$sandbox/releases CURRENT_ROOT=$sandbox/install
+	SERVER_PREFIX=$(dirname "$("$PG_CONFIG" --bindir)")
+	export SERVER_PREFIX
+
+	while read -r version commit; do
+		git cat-file -e "$commit^{commit}" 2>/dev/null || continue
+		source=$sandbox/source/$version
+		mkdir -p "$source"
+		git archive "$commit" | tar -xf - -C "$source"
+		copy_server "$RELEASE_ROOTS/$version"
+		(cd "$source" && COPT="-O0 -g0 -w" install_into "$RELEASE_ROOTS/$version")
+	done < <(grep '^[0-9]' test/releases)
+}
+
 # With a server that lacks partexec.  Its programs come first on the PATH.
 make_bare_sandbox() {
 	PG_CONFIG=$(command -v "$PG_CONFIG")
@@ -120,6 +140,7 @@ make_bare_sandbox() {
 
 # Afterwards the current directory is a copy of the tests that the server's user
 # can read.  OLD_PG_CONFIG may name a second installation, to upgrade from.
+# If WITH_RELEASES is not empty, the released versions are installed too.
 make_sandbox() {
 	make_bare_sandbox
 	if [ -n "${OLD_PG_CONFIG:-}" ]; then
@@ -129,6 +150,7 @@ make_sandbox() {
 		export OLD_INSTALLATION
 	fi
 	install_into "$sandbox/install"
+	if [ -n "${WITH_RELEASES:-}" ]; then install_releases; fi
 
 	mkdir "$sandbox/work"
 	cp -R README.md doc expected test "$sandbox/work"

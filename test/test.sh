@@ -79,7 +79,7 @@ need libipc-run-perl perl -MIPC::Run -e 1
 install_missing
 
 rm -rf test/output
-make_sandbox
+WITH_RELEASES=$(chosen test/t/update.pl) make_sandbox
 start_cluster "fsync = off"
 drivers=$(dirname "$("$PG_CONFIG" --pgxs)")/../test
 unprivileged mkdir output
