@@ -24,7 +24,7 @@
 
 enum TeamKey
 {
-	KEY_BOARD = 1,
+	KEY_SHARED = 1,
 	KEY_QUEUES,
 	KEY_TEXT,
 	KEY_STATEMENT,
@@ -32,6 +32,7 @@ enum TeamKey
 	KEY_PACKAGES
 };
 
+/* One share, as the workers see it. */
 typedef struct Assignment
 {
 	int position; /* in the list of shares */
@@ -40,7 +41,8 @@ typedef struct Assignment
 	Outcome outcome;
 } Assignment;
 
-typedef struct Board
+/* The fixed-size part of a job, and its shares, in shared memory. */
+typedef struct SharedTeam
 {
 	int64 max_rows;
 	bool counts_selection;
@@ -49,15 +51,15 @@ typedef struct Board
 	FileSet files;
 	SpoolLayout layout;
 
-	pg_atomic_uint32 next;
+	pg_atomic_uint32 next; /* the first assignment that is not claimed */
 	uint32 count;
 	Assignment assignments[FLEXIBLE_ARRAY_MEMBER];
-} Board;
+} SharedTeam;
 
 struct Team
 {
 	ParallelContext *context;
-	Board *board;
+	SharedTeam *shared;
 	List *shares;
 	shm_mq_handle **queues; /* of the workers that may still send */
 	int nqueues;
@@ -78,55 +80,56 @@ heaviest_first(const void *a, const void *b)
 }
 
 static Size
-board_size(int count)
+shared_team_size(int count)
 {
-	return offsetof(Board, assignments) + count * sizeof(Assignment);
+	return offsetof(SharedTeam, assignments) + count * sizeof(Assignment);
 }
 
-static Board *
-board_create(const Job *job, List *shares, StringInfo packages)
+static SharedTeam *
+shared_team_create(const Job *job, List *shares, StringInfo packages)
 {
-	Board *board = palloc0(board_size(list_length(shares)));
+	SharedTeam *shared = palloc0(shared_team_size(list_length(shares)));
 	int nestlevel = portable_settings_push();
 	ListCell *lc;
 
-	board->max_rows = job->max_rows;
-	board->counts_selection = job->counts_selection;
-	board->opaque = job->opaque;
-	board->has_spool = job->spool != NULL;
+	shared->max_rows = job->max_rows;
+	shared->counts_selection = job->counts_selection;
+	shared->opaque = job->opaque;
+	shared->has_spool = job->spool != NULL;
 	if (job->spool != NULL)
 	{
-		board->files = *job->spool->files;
-		board->layout = *job->spool->layout;
+		shared->files = *job->spool->files;
+		shared->layout = *job->spool->layout;
 	}
 
 	foreach(lc, shares)
 	{
 		Package *package = ((Share *) lfirst(lc))->package;
 
-		board->assignments[board->count++] = (Assignment){
+		shared->assignments[shared->count++] = (Assignment){
 			foreach_current_index(lc), package->rows, packages->len};
 		appendStringInfoString(packages,
 							   package_encode(job->partitioning, package));
 		appendStringInfoChar(packages, '\0');
 	}
-	qsort(board->assignments, board->count, sizeof(Assignment), heaviest_first);
+	qsort(shared->assignments, shared->count, sizeof(Assignment),
+		  heaviest_first);
 	settings_pop(nestlevel);
-	return board;
+	return shared;
 }
 
 static void
 create_context(Team *team, const Job *job, int workers)
 {
 	StringInfo packages = makeStringInfo();
-	Board *board = board_create(job, team->shares, packages);
+	SharedTeam *shared = shared_team_create(job, team->shares, packages);
 	char *statement = nodeToString(list_make2(
 		job->statement,
 		job->partitioning->name ? makeString(job->partitioning->name) : NULL));
 	Pointer partitioning =
 		DatumGetPointer(partitioning_to_datum(job->partitioning));
-	List *offers = parallel_offer(NIL, KEY_BOARD, board,
-								  board_size(list_length(team->shares)));
+	List *offers = parallel_offer(NIL, KEY_SHARED, shared,
+								  shared_team_size(list_length(team->shares)));
 
 	offers =
 		parallel_offer(offers, KEY_QUEUES, NULL, mul_size(QUEUE_SIZE, workers));
@@ -141,8 +144,8 @@ create_context(Team *team, const Job *job, int workers)
 	team->context = parallel_begin("partexec_block_worker", workers, offers);
 	PopActiveSnapshot();
 
-	team->board = shm_toc_lookup(team->context->toc, KEY_BOARD, false);
-	pg_atomic_init_u32(&team->board->next, 0);
+	team->shared = shm_toc_lookup(team->context->toc, KEY_SHARED, false);
+	pg_atomic_init_u32(&team->shared->next, 0);
 }
 
 static shm_mq *
@@ -224,21 +227,21 @@ team_next(Team *team)
 void
 team_end(Team *team)
 {
-	Board *board = team->board;
+	SharedTeam *shared = team->shared;
 
-	pg_atomic_write_u32(&board->next, board->count);
+	pg_atomic_write_u32(&shared->next, shared->count);
 	for (int i = 0; i < team->nqueues; i++)
 		shm_mq_detach(team->queues[i]);
 	WaitForParallelWorkersToFinish(team->context);
 
-	for (uint32 i = 0; i < board->count; i++)
-		((Share *) list_nth(team->shares, board->assignments[i].position))
-			->outcome = board->assignments[i].outcome;
+	for (uint32 i = 0; i < shared->count; i++)
+		((Share *) list_nth(team->shares, shared->assignments[i].position))
+			->outcome = shared->assignments[i].outcome;
 	parallel_end(team->context);
 }
 
 static Job *
-restore_job(shm_toc *toc, Board *board)
+restore_job(shm_toc *toc, SharedTeam *shared)
 {
 	Job *job = palloc0(sizeof(Job));
 	List *statement = stringToNode(shm_toc_lookup(toc, KEY_STATEMENT, false));
@@ -253,13 +256,13 @@ restore_job(shm_toc *toc, Board *board)
 	partitioning_open(job->partitioning);
 
 	job->snapshot = GetActiveSnapshot();
-	job->max_rows = board->max_rows;
-	job->counts_selection = board->counts_selection;
-	job->opaque = board->opaque;
-	if (board->has_spool)
+	job->max_rows = shared->max_rows;
+	job->counts_selection = shared->counts_selection;
+	job->opaque = shared->opaque;
+	if (shared->has_spool)
 	{
 		job->spool = palloc(sizeof(Spool));
-		*job->spool = (Spool){&board->files, &board->layout};
+		*job->spool = (Spool){&shared->files, &shared->layout};
 	}
 	return job;
 }
@@ -273,10 +276,10 @@ stay_attached(DestReceiver *receiver)
 void
 partexec_block_worker(dsm_segment *segment, shm_toc *toc)
 {
-	Board *board = shm_toc_lookup(toc, KEY_BOARD, false);
+	SharedTeam *shared = shm_toc_lookup(toc, KEY_SHARED, false);
 	char *packages = shm_toc_lookup(toc, KEY_PACKAGES, false);
 	shm_mq *queue = queue_of(toc, ParallelWorkerNumber);
-	Job *job = restore_job(toc, board);
+	Job *job = restore_job(toc, shared);
 	DestReceiver *receiver;
 	uint32 claimed;
 
@@ -287,9 +290,10 @@ partexec_block_worker(dsm_segment *segment, shm_toc *toc)
 		CreateTupleQueueDestReceiver(shm_mq_attach(queue, segment, NULL));
 	receiver->rShutdown = stay_attached;
 
-	while ((claimed = pg_atomic_fetch_add_u32(&board->next, 1)) < board->count)
+	while ((claimed = pg_atomic_fetch_add_u32(&shared->next, 1)) <
+		   shared->count)
 	{
-		Assignment *assignment = &board->assignments[claimed];
+		Assignment *assignment = &shared->assignments[claimed];
 		LocalShare *share = local_begin(
 			job,
 			package_decode(job->partitioning, packages + assignment->package),

@@ -62,7 +62,7 @@ struct Accumulator
 	bool on_shortcut; /* in this group, so far */
 	int64 count;
 	DecimalSum sum;
-	DecimalImage images[SHEET_ROWS]; /* used in turn */
+	DecimalImage images[RESULT_BUFFER_ROWS]; /* used in turn */
 	uint32 nimages;
 
 	const Evaluator *evaluator;
@@ -76,6 +76,7 @@ struct Accumulator
 	Transition *transition; /* NULL until it is needed */
 };
 
+/* Prepare an aggregate, with its shortcut if it has one. */
 Accumulator *
 accumulator_create(const Evaluator *evaluator, const AggregateCall *call)
 {
@@ -101,6 +102,7 @@ accumulator_create(const Evaluator *evaluator, const AggregateCall *call)
 	return accumulator;
 }
 
+/* Add a value to a sum.  Returns false if either does not fit. */
 static pg_attribute_always_inline bool
 add_value(Input input, DecimalSum *sum, Datum value)
 {
@@ -119,6 +121,10 @@ add_value(Input input, DecimalSum *sum, Datum value)
 	}
 }
 
+/*
+ * Count and add the entries from "start" up to "end" as integers.  Returns
+ * false if the group must start over with the aggregate's own functions.
+ */
 static pg_attribute_always_inline bool
 advance_shortcut(Accumulator *accumulator, const RowEntry *entries,
 				 uint32 start, uint32 end)
@@ -155,6 +161,7 @@ advance_shortcut(Accumulator *accumulator, const RowEntry *entries,
 		   decimal_sum_fits(&accumulator->sum);
 }
 
+/* Divide a numeric sum by the count, as the server's avg() does. */
 static Datum
 average(Accumulator *accumulator, Datum sum)
 {
@@ -169,6 +176,7 @@ average(Accumulator *accumulator, Datum sum)
 	return result;
 }
 
+/* The aggregate's result, from the count and the sum so far. */
 static pg_attribute_always_inline Datum
 shortcut_result(Accumulator *accumulator, bool *isnull)
 {
@@ -185,10 +193,11 @@ shortcut_result(Accumulator *accumulator, bool *isnull)
 
 	sum = decimal_sum_value(
 		&accumulator->sum,
-		&accumulator->images[accumulator->nimages++ % SHEET_ROWS]);
+		&accumulator->images[accumulator->nimages++ % RESULT_BUFFER_ROWS]);
 	return output == OUTPUT_AVERAGE ? average(accumulator, sum) : sum;
 }
 
+/* As accumulate(), but with the aggregate's transition and final functions. */
 static pg_noinline Datum
 accumulate_fully(Accumulator *accumulator, const RowEntry *entries,
 				 uint32 start, uint32 end, bool *isnull)
@@ -212,6 +221,10 @@ accumulate_fully(Accumulator *accumulator, const RowEntry *entries,
 	return transition_result(accumulator->transition, isnull);
 }
 
+/*
+ * Advance an aggregate over the entries from "start" up to "end", and return
+ * its result so far.  A "start" of 0 begins a new group.
+ */
 Datum
 accumulate(Accumulator *accumulator, const RowEntry *entries, uint32 start,
 		   uint32 end, bool *isnull)
@@ -234,6 +247,10 @@ accumulate(Accumulator *accumulator, const RowEntry *entries, uint32 start,
 	return accumulate_fully(accumulator, entries, start, end, isnull);
 }
 
+/*
+ * Make the last result outlast further calls for the same result buffer.  A
+ * shortcut's sum needs no copy, as there is an image for each row of a buffer.
+ */
 Datum
 accumulator_keep(Accumulator *accumulator, Datum result, MemoryContext memory)
 {

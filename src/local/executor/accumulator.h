@@ -5,7 +5,7 @@
 #ifndef PARTEXEC_ACCUMULATOR_H
 #define PARTEXEC_ACCUMULATOR_H
 
-#include "local/executor/sheet.h"
+#include "local/executor/results.h"
 #include "local/executor/transition.h"
 
 typedef struct Accumulator Accumulator;
@@ -21,7 +21,8 @@ extern Datum accumulate(Accumulator *accumulator, const RowEntry *entries,
 						uint32 start, uint32 end, bool *isnull);
 
 /*
- * The last result, made to outlast a sheet's other calls, if need be by a copy.
+ * Return the last result in a form that lasts until its result buffer has been
+ * read.  If that takes a copy, it is made in "memory".
  */
 extern Datum accumulator_keep(Accumulator *accumulator, Datum result,
 							  MemoryContext memory);

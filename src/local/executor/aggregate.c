@@ -39,6 +39,7 @@ struct GroupCall
 	FmgrInfo cast; /* to float8, if fn_oid is valid */
 };
 
+/* Is this one of the percentiles that are found by selection? */
 static bool
 is_percentile(Aggref *aggref)
 {
@@ -46,13 +47,17 @@ is_percentile(Aggref *aggref)
 		   aggref->aggfnoid == F_PERCENTILE_DISC_FLOAT8_ANYELEMENT;
 }
 
-/* DISTINCT's clauses begin with those of any ORDER BY. */
+/*
+ * The clauses that an aggregate's input is sorted by.  Those of DISTINCT begin
+ * with those of any ORDER BY.
+ */
 static List *
 sort_clauses(Aggref *aggref)
 {
 	return aggref->aggdistinct != NIL ? aggref->aggdistinct : aggref->aggorder;
 }
 
+/* Does evaluating the aggregate change the order of the group's rows? */
 bool
 group_call_reorders(Aggref *aggref)
 {
@@ -60,6 +65,9 @@ group_call_reorders(Aggref *aggref)
 }
 
 /*
+ * Return the cast on a percentile's input if it can wait until after the sort,
+ * or else NULL.
+ *
  * percentile_cont() casts its input to float8, which is slow for a numeric.
  * These casts keep the order, so it is enough to cast the values selected.
  */
@@ -82,6 +90,7 @@ postponed_cast(Aggref *aggref, SortGroupClause *clause, bool *descending)
 	return *descending || clause->sortop == type->lt_opr ? cast : NULL;
 }
 
+/* The expression that is really sorted for one of an aggregate's clauses. */
 static Expr *
 sorted_expression(Aggref *aggref, SortGroupClause *clause)
 {
@@ -93,7 +102,10 @@ sorted_expression(Aggref *aggref, SortGroupClause *clause)
 					 : get_sortgroupclause_expr(clause, aggref->args));
 }
 
-/* The server's function deals with any fraction but a fit constant. */
+/*
+ * Find a percentile's fraction.  Returns false unless it is a valid constant;
+ * the server's function deals with any other.
+ */
 static bool
 find_fraction(Aggref *aggref, double *fraction)
 {
@@ -105,6 +117,10 @@ find_fraction(Aggref *aggref, double *fraction)
 	return *fraction >= 0 && *fraction <= 1;
 }
 
+/*
+ * Can the operator compute this aggregate?  If so, the expressions that it
+ * sorts by are added to *columns.
+ */
 bool
 group_call_is_supported(Aggref *aggref, List **columns)
 {
@@ -132,7 +148,10 @@ group_call_is_supported(Aggref *aggref, List **columns)
 	return true;
 }
 
-/* A count needs equal values side by side, but in no particular order. */
+/*
+ * The collation to sort an aggregate's input by.  A count needs equal values
+ * side by side, but in no particular order.
+ */
 static Oid
 sort_collation(Aggref *aggref, SortGroupClause *clause)
 {
@@ -144,6 +163,7 @@ sort_collation(Aggref *aggref, SortGroupClause *clause)
 	return collation;
 }
 
+/* Add a clause to the call's ordering, unless it sorts a constant. */
 static void
 add_sort_column(GroupCall *call, SortGroupClause clause)
 {
@@ -172,6 +192,7 @@ add_sort_column(GroupCall *call, SortGroupClause clause)
 	call->nsorted++;
 }
 
+/* Prepare an aggregate for which group_call_is_supported() holds. */
 GroupCall *
 group_call_create(Aggref *aggref, const Evaluator *evaluator)
 {
@@ -202,6 +223,7 @@ group_call_create(Aggref *aggref, const Evaluator *evaluator)
 	return call;
 }
 
+/* Swap a row with the first one after the *nmoved that are at the front. */
 static inline void
 move_to_front(RowGroup *group, uint32 position, uint32 *nmoved)
 {
@@ -211,6 +233,7 @@ move_to_front(RowGroup *group, uint32 position, uint32 *nmoved)
 	group->entries[(*nmoved)++].row = row;
 }
 
+/* Cut a group to the rows that pass the aggregate's FILTER. */
 static void
 keep_passing(GroupCall *call, RowGroup *group)
 {
@@ -224,6 +247,7 @@ keep_passing(GroupCall *call, RowGroup *group)
 	group->nrows = kept;
 }
 
+/* Cut a sorted group to one row for each distinct value. */
 static void
 keep_distinct(GroupCall *call, RowGroup *group)
 {
@@ -238,6 +262,7 @@ keep_distinct(GroupCall *call, RowGroup *group)
 	group->nrows = kept;
 }
 
+/* A row's input to percentile_cont(), after any postponed cast. */
 static double
 as_float8(GroupCall *call, const Row *row)
 {
@@ -259,7 +284,10 @@ as_float8(GroupCall *call, const Row *row)
 	return result;
 }
 
-/* A numeric that may be out of range is cast now, to fail as it should. */
+/*
+ * Cut a group to the rows whose input to a percentile is not NULL.  A numeric
+ * that may be out of range is cast now, to fail as it would in the server.
+ */
 static void
 keep_values(GroupCall *call, RowGroup *group)
 {
@@ -280,6 +308,7 @@ keep_values(GroupCall *call, RowGroup *group)
 	group->nrows = kept;
 }
 
+/* Compute percentile_disc() on a group that has rows, and no NULLs. */
 static Datum
 discrete_percentile(GroupCall *call, const RowGroup *group)
 {
@@ -289,6 +318,7 @@ discrete_percentile(GroupCall *call, const RowGroup *group)
 	return row_value(group->entries[place - 1].row, call->column);
 }
 
+/* Compute percentile_cont() on a group that has rows, and no NULLs. */
 static Datum
 continuous_percentile(GroupCall *call, const RowGroup *group)
 {
@@ -306,6 +336,7 @@ continuous_percentile(GroupCall *call, const RowGroup *group)
 	return Float8GetDatum(low + (position - below) * (high - low));
 }
 
+/* Compute an aggregate on a whole group. */
 void
 group_call_evaluate(GroupCall *call, const RowGroup *group,
 					NullableDatum *result)

@@ -16,10 +16,10 @@ typedef struct GroupCall GroupCall;
  */
 extern bool group_call_is_supported(Aggref *aggref, List **columns);
 
-/* The evaluator's memory is reset at will. */
+/* Prepare an aggregate.  The evaluator's memory is reset at will. */
 extern GroupCall *group_call_create(Aggref *aggref, const Evaluator *evaluator);
 
-/* Does evaluating it change the order of the group's rows? */
+/* Does evaluating the aggregate change the order of the group's rows? */
 extern bool group_call_reorders(Aggref *aggref);
 
 /* The result is valid until the next call, and as long as the group is. */

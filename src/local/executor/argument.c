@@ -15,8 +15,9 @@
 #include "local/executor/argument.h"
 
 /*
- * The operator may evaluate an argument more or less often than the server's
- * node would, and it sets up a second copy, which a subplan cannot have.
+ * May the operator evaluate this expression?  It may do so more or less often
+ * than the server's node would, and it sets up a second copy, which a subplan
+ * cannot have.
  */
 bool
 can_evaluate_freely(Node *node)
@@ -24,7 +25,7 @@ can_evaluate_freely(Node *node)
 	return !contain_volatile_functions(node) && !contain_subplans(node);
 }
 
-/* NULL if the expression is not simply a column. */
+/* The column of the exchange that an expression is, or NULL if it is none. */
 const RowColumn *
 column_of(const Evaluator *evaluator, Expr *expr)
 {
@@ -37,7 +38,7 @@ column_of(const Evaluator *evaluator, Expr *expr)
 	return &evaluator->layout->columns[var->varattno - 1];
 }
 
-/* No expression gives no argument. */
+/* Prepare an expression for evaluation on rows.  Returns NULL for NULL. */
 Argument *
 argument_create(const Evaluator *evaluator, Expr *expr)
 {
@@ -60,7 +61,10 @@ argument_create(const Evaluator *evaluator, Expr *expr)
 	return argument;
 }
 
-/* The value may go into many rows, so no one must take it for their own. */
+/*
+ * Evaluate an argument that is not a plain column.  The value may go into many
+ * rows, so an expanded object is made read-only.
+ */
 Datum
 argument_evaluate(const Argument *argument, const Row *row, bool *isnull)
 {

@@ -66,6 +66,7 @@ decimal_word(const char *position)
 	return word;
 }
 
+/* Take a numeric apart.  Returns false unless it is plain and in short form. */
 static pg_attribute_always_inline bool
 decimal_read(const char *numeric, Decimal *decimal)
 {
@@ -98,7 +99,7 @@ decimal_leading(const Decimal *decimal, int ndigits)
 	return result;
 }
 
-/* Written without a branch, because signs are hard to predict. */
+/* Give a magnitude the decimal's sign, without a branch to mispredict. */
 static inline int64
 decimal_signed(const Decimal *decimal, int64 magnitude)
 {
@@ -124,8 +125,9 @@ decimal_sort_key(const Decimal *decimal)
 }
 
 /*
- * One operation on two exact doubles is rounded correctly, and so agrees with
- * the server, which goes through a string.
+ * Convert a numeric to a double, or return false if that could be inexact.  One
+ * operation on two exact doubles is rounded correctly, and so agrees with the
+ * server, which goes through a string.
  */
 static inline bool
 decimal_to_double(const char *numeric, double *result)
@@ -148,12 +150,14 @@ decimal_to_double(const char *numeric, double *result)
 	return true;
 }
 
+/* How many base-10000 digits so many decimal places take. */
 static inline int
 decimal_fraction_digits(int scale)
 {
 	return (int) ((unsigned) (scale + 3) / 4);
 }
 
+/* Multiply by a power of the base.  Returns false if that does not fit. */
 static inline bool
 decimal_shift(int64 *value, int ndigits)
 {
@@ -161,7 +165,10 @@ decimal_shift(int64 *value, int ndigits)
 		   !pg_mul_s64_overflow(*value, decimal_powers[ndigits], value);
 }
 
-/* After a failure, the sum is undefined. */
+/*
+ * Add a numeric to a sum.  Returns false if either does not fit, and the sum is
+ * then undefined.
+ */
 static pg_attribute_always_inline bool
 decimal_add(DecimalSum *sum, const char *numeric)
 {
@@ -212,13 +219,18 @@ decimal_sum_fits(const DecimalSum *sum)
 		   sum->units > -decimal_powers[DECIMAL_DIGITS];
 }
 
-/* The number of digits is hard to predict, so nothing here branches on it. */
+/*
+ * Write a sum into an image as a numeric, and return that.  The number of
+ * digits is hard to predict, so nothing here branches on it.
+ */
 static inline Datum
 decimal_sum_value(const DecimalSum *sum, DecimalImage *image)
 {
 	uint64 whole = sum->units < 0 ? -(uint64) sum->units : (uint64) sum->units;
 	int ndigits = 0;
 	int weight = 0;
+
+	Assert(decimal_sum_fits(sum));
 
 	if (whole != 0)
 	{

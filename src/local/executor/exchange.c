@@ -18,6 +18,7 @@
 
 #define PREFETCHED_ROWS 128
 
+/* Initialize the input, and prepare the row layout, the keys and the order. */
 static void
 begin_exchange(CustomScanState *node, EState *estate, int eflags)
 {
@@ -46,6 +47,7 @@ begin_exchange(CustomScanState *node, EState *estate, int eflags)
 	}
 }
 
+/* Add one set of statistics to another, and zero the first. */
 static void
 move_statistics(ExchangeStatistics *to, ExchangeStatistics *from)
 {
@@ -60,6 +62,10 @@ move_statistics(ExchangeStatistics *to, ExchangeStatistics *from)
 	*from = (ExchangeStatistics){0};
 }
 
+/*
+ * Make the next bucket's groups the current batch, after reading the whole
+ * input on the first call.  Returns false if only the overflow is left.
+ */
 static pg_noinline bool
 next_batch(Exchange *exchange)
 {
@@ -83,6 +89,7 @@ next_batch(Exchange *exchange)
 	return !exchange->received;
 }
 
+/* Fetch the next group that lies in memory.  Returns false after the last. */
 bool
 exchange_next_group(Exchange *exchange, RowGroup *group)
 {
@@ -102,7 +109,10 @@ exchange_next_group(Exchange *exchange, RowGroup *group)
 	return true;
 }
 
-/* The node has no filter, and its target list is that of its input. */
+/*
+ * Return the next row: of the groups in memory, and then of the overflow.  The
+ * node has no filter, and its target list is that of its input.
+ */
 static TupleTableSlot *
 exec_exchange(CustomScanState *node)
 {
@@ -139,6 +149,10 @@ rewind_exchange(Exchange *exchange, bool keep_rows)
 	exchange->batch.ngroups = exchange->next_group = exchange->group.nrows = 0;
 }
 
+/*
+ * Rescan the exchange.  The buckets are reused if this process has filled them
+ * alone, and no parameter of the input has changed.
+ */
 static void
 rescan_exchange(CustomScanState *node)
 {
@@ -165,6 +179,7 @@ estimate_shared(CustomScanState *node, ParallelContext *context)
 	return sizeof(SharedExchange);
 }
 
+/* Reset the part of the shared state that belongs to one scan. */
 static void
 start_shared_scan(SharedExchange *shared)
 {
@@ -174,6 +189,7 @@ start_shared_scan(SharedExchange *shared)
 	pg_atomic_init_u32(&shared->next_claim, 0);
 }
 
+/* Set up the shared state of a parallel-aware exchange, in the leader. */
 static void
 initialize_shared(CustomScanState *node, ParallelContext *context, void *space)
 {
@@ -195,6 +211,7 @@ initialize_shared(CustomScanState *node, ParallelContext *context, void *space)
 	exchange->shared = shared;
 }
 
+/* Delete the shared buckets before a Gather above is rescanned. */
 static void
 reinitialize_shared(CustomScanState *node, ParallelContext *context,
 					void *space)
@@ -208,6 +225,7 @@ reinitialize_shared(CustomScanState *node, ParallelContext *context,
 	start_shared_scan(exchange->shared);
 }
 
+/* Attach a parallel worker to the shared state and its files. */
 static void
 attach_worker(CustomScanState *node, shm_toc *toc, void *space)
 {
@@ -241,6 +259,7 @@ shutdown_exchange(CustomScanState *node)
 	exchange->shared = NULL;
 }
 
+/* Show the exchange's specification and, under ANALYZE, its statistics. */
 static void
 explain_exchange(CustomScanState *node, List *ancestors, ExplainState *es)
 {
@@ -266,6 +285,7 @@ static const CustomExecMethods exec_methods = {
 	.ExplainCustomScan = explain_exchange,
 };
 
+/* Make the executor state of a PartExecExchange or a PartExecDistinct. */
 static Node *
 create_exchange(CustomScan *plan)
 {

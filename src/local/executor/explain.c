@@ -10,6 +10,7 @@
 #include "internals/compat.h"
 #include "local/executor/explain.h"
 
+/* What follows a sort key in EXPLAIN, such as " DESC". */
 static char *
 describe_direction(const SortGroupClause *clause)
 {
@@ -21,6 +22,7 @@ describe_direction(const SortGroupClause *clause)
 	return descending ? " DESC NULLS LAST" : " NULLS FIRST";
 }
 
+/* Show the columns that some clauses refer to, as a list with a label. */
 static void
 explain_columns(const char *label, List *clauses, bool ordered,
 				CustomScan *plan, List *ancestors, ExplainState *es)
@@ -47,6 +49,7 @@ explain_columns(const char *label, List *clauses, bool ordered,
 		ExplainPropertyList(label, names, es);
 }
 
+/* Show an exchange's keys, its order, and which rows it keeps. */
 void
 explain_exchange_spec(Exchange *exchange, List *ancestors, ExplainState *es)
 {
@@ -65,7 +68,7 @@ explain_exchange_spec(Exchange *exchange, List *ancestors, ExplainState *es)
 			es);
 }
 
-/* As the server's nodes do, leave out a zero only in text format. */
+/* Show a count.  As in the server's nodes, only text format omits a zero. */
 static void
 explain_count(const char *label, const char *unit, uint64 count,
 			  ExplainState *es)
@@ -74,6 +77,7 @@ explain_count(const char *label, const char *unit, uint64 count,
 		ExplainPropertyUInteger(label, unit, count, es);
 }
 
+/* Show what an exchange has done, for EXPLAIN ANALYZE. */
 void
 explain_exchange_statistics(const ExchangeStatistics *statistics,
 							ExplainState *es)

@@ -49,6 +49,7 @@ struct Keys
 	HashKey keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
+/* Is this equality function true exactly for values with the same bytes? */
 static bool
 equality_is_bytewise(Oid function, Oid collation)
 {
@@ -75,6 +76,7 @@ equality_is_bytewise(Oid function, Oid collation)
 	}
 }
 
+/* Prepare the hashing and comparing of the keys that the clauses name. */
 Keys *
 keys_create(const RowLayout *layout, List *clauses)
 {
@@ -105,6 +107,7 @@ keys_create(const RowLayout *layout, List *clauses)
 	return keys;
 }
 
+/* Add a word to the state of a hash. */
 static inline uint64
 mix(uint64 state, uint64 word)
 {
@@ -118,6 +121,7 @@ finish_hash(uint64 state)
 	return (state * UINT64CONST(0xD6E8FEB86659FD93)) >> 32;
 }
 
+/* Read up to eight bytes from an address that need not be aligned. */
 static pg_attribute_always_inline uint64
 load_word(const char *bytes, Size size)
 {
@@ -127,7 +131,10 @@ load_word(const char *bytes, Size size)
 	return word;
 }
 
-/* The last word overlaps the one before, so nothing is read past the end. */
+/*
+ * Add a string of bytes to the state of a hash.  The last word overlaps the one
+ * before, so nothing is read past the end.
+ */
 static pg_attribute_always_inline uint64
 mix_bytes(uint64 state, const char *bytes, Size size)
 {
@@ -147,6 +154,7 @@ mix_bytes(uint64 state, const char *bytes, Size size)
 						  (uint8) bytes[size - 1]);
 }
 
+/* Add the bytes of a compressed or external varlena to the state of a hash. */
 static uint64
 mix_toasted(uint64 state, Datum value)
 {
@@ -157,7 +165,9 @@ mix_toasted(uint64 state, Datum value)
 	return state;
 }
 
-/* A NULL hashes as a zero does. */
+/*
+ * Add one key column to the rows' hash states.  A NULL hashes as a zero does.
+ */
 static void
 hash_column(HashKey *key, const Vector *vector, int nrows, uint64 *states)
 {
@@ -202,6 +212,7 @@ hash_column(HashKey *key, const Vector *vector, int nrows, uint64 *states)
 	}
 }
 
+/* Compute the hash of each row's keys. */
 void
 keys_hash(Keys *keys, const Vector *vectors, int nrows, uint32 *hashes)
 {
@@ -222,6 +233,7 @@ row_hash_image(const Row *row)
 	return finish_hash(mix_bytes(0, (const char *) row, row_size(row)));
 }
 
+/* Compare one key of two rows by its equality operator.  Neither is NULL. */
 static pg_noinline bool
 equal_by_operator(Keys *keys, HashKey *key, const Row *a, const Row *b)
 {
@@ -236,6 +248,7 @@ equal_by_operator(Keys *keys, HashKey *key, const Row *a, const Row *b)
 	return equal;
 }
 
+/* Do two rows belong to the same group?  NULLs count as equal. */
 static pg_attribute_always_inline bool
 keys_equal(Keys *keys, const Row *a, const Row *b)
 {
@@ -255,6 +268,7 @@ keys_equal(Keys *keys, const Row *a, const Row *b)
 	return true;
 }
 
+/* Allocate or enlarge an array that lives as long as the keys do. */
 static void *
 resize(Keys *keys, void *array, Size size)
 {
@@ -263,9 +277,12 @@ resize(Keys *keys, void *array, Size size)
 	return repalloc_huge(array, size);
 }
 
+/* Empty the hash table, and give it so many slots. */
 static void
 clear_table(Keys *keys, Batch *batch, uint32 nslots)
 {
+	Assert((nslots & (nslots - 1)) == 0);
+
 	if (nslots > keys->slot_space)
 	{
 		keys->slots = resize(keys, keys->slots, nslots * sizeof(Slot));
@@ -277,7 +294,10 @@ clear_table(Keys *keys, Batch *batch, uint32 nslots)
 	memset(keys->slots, 0, nslots * sizeof(Slot));
 }
 
-/* The batch's entries are not yet in use, and hold the slots meanwhile. */
+/*
+ * Double the hash table.  The batch's entries are not yet in use, and hold the
+ * slots meanwhile.
+ */
 static pg_noinline void
 grow_table(Keys *keys, Batch *batch)
 {
@@ -339,7 +359,10 @@ assign_groups(Keys *keys, const RowBuffer *rows, Batch *batch)
 	batch->ngroups = ngroups;
 }
 
-/* The batch must be zeroed at first, and be the same one on each call. */
+/*
+ * Arrange a buffer's rows group by group in a batch.  The batch must be zeroed
+ * at first, and be the same one on each call.
+ */
 void
 keys_group(Keys *keys, const RowBuffer *rows, Batch *batch)
 {

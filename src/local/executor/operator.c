@@ -45,7 +45,7 @@ typedef struct GroupOperator
 	int nfetched;
 
 	/*
-	 * A sheet's rows are result tuples if those need no computing, else scan
+	 * The buffer's rows are result tuples if those need no computing, else scan
 	 * tuples.  "places" has each scan column's place in them, or -1.
 	 */
 	TupleTableSlot *slot;
@@ -53,11 +53,12 @@ typedef struct GroupOperator
 	List *null_places;
 
 	RowGroup group;
-	Sheet sheet;
-	uint32 sheet_rows; /* at most */
-	uint32 nwaiting;   /* the sheet's rows that are still to be returned */
+	ResultBuffer buffer;
+	uint32 buffer_rows; /* at most */
+	uint32 nwaiting;	/* the buffer's rows that are still to be returned */
 } GroupOperator;
 
+/* Add a function whose result is this column of the scan tuple. */
 static Function *
 add_function(GroupOperator *op, int column)
 {
@@ -67,7 +68,14 @@ add_function(GroupOperator *op, int column)
 	return function;
 }
 
-/* Those that reorder rows go last, so that the others see the same order. */
+/*
+ * Prepare the functions that one of the server's nodes computes, which follow
+ * its input's columns in its target list.
+ *
+ * Of aggregates, only those are taken that do, or do not, reorder a group's
+ * rows.  The caller asks for those that do last, so that the others all see the
+ * same order.
+ */
 static void
 find_functions(GroupOperator *op, Plan *plan, bool reordering)
 {
@@ -89,7 +97,11 @@ find_functions(GroupOperator *op, Plan *plan, bool reordering)
 	}
 }
 
-/* A subquery's unused columns are NULL constants, so those are allowed. */
+/*
+ * Try to lay out the buffer's rows as result tuples, which spares a projection.
+ * That takes a plan with no conditions, whose outputs are distinct columns, or
+ * the NULL constants that stand for a subquery's unused ones.
+ */
 static bool
 place_in_result(GroupOperator *op, CustomScan *plan)
 {
@@ -122,6 +134,7 @@ place_in_result(GroupOperator *op, CustomScan *plan)
 	return true;
 }
 
+/* Lay out the buffer's rows as scan tuples, leaving unused columns NULL. */
 static void
 place_in_scan_tuple(GroupOperator *op, CustomScan *plan)
 {
@@ -142,8 +155,9 @@ place_in_scan_tuple(GroupOperator *op, CustomScan *plan)
 	}
 }
 
+/* Choose the result buffer's layout and its number of rows, and allocate it. */
 static void
-prepare_sheet(GroupOperator *op, CustomScan *plan)
+prepare_buffer(GroupOperator *op, CustomScan *plan)
 {
 	const RowLayout *layout = op->exchange->layout;
 	Size size;
@@ -164,22 +178,23 @@ prepare_sheet(GroupOperator *op, CustomScan *plan)
 	}
 
 	/* Nothing may be computed for the rows after a run condition has failed. */
-	op->sheet_rows = SHEET_ROWS;
+	op->buffer_rows = RESULT_BUFFER_ROWS;
 	if (!op->is_window ||
 		(plan->custom_exprs != NIL && op->exchange->spec.limit == 0))
-		op->sheet_rows = 1;
+		op->buffer_rows = 1;
 	for (int i = 0; op->is_window && i < op->nfunctions; i++)
 	{
 		if (window_call_is_bulky(op->functions[i].window))
-			op->sheet_rows = 1;
+			op->buffer_rows = 1;
 	}
 
-	op->sheet.width = op->slot->tts_tupleDescriptor->natts;
-	size = (Size) op->sheet_rows * op->sheet.width;
-	op->sheet.values = palloc0(size * sizeof(Datum));
-	op->sheet.nulls = memset(palloc(size), true, size);
+	op->buffer.width = op->slot->tts_tupleDescriptor->natts;
+	size = (Size) op->buffer_rows * op->buffer.width;
+	op->buffer.values = palloc0(size * sizeof(Datum));
+	op->buffer.nulls = memset(palloc(size), true, size);
 }
 
+/* Initialize the nodes below, and take over the functions that they compute. */
 static void
 begin_operator(CustomScanState *node, EState *estate, int eflags)
 {
@@ -192,6 +207,7 @@ begin_operator(CustomScanState *node, EState *estate, int eflags)
 	while (!IsA(below, CustomScanState))
 		below = outerPlanState(below);
 	op->exchange = (Exchange *) below;
+	Assert(((CustomScan *) below->plan)->methods == &exchange_methods);
 
 	op->output =
 		(Evaluator){&node->ss.ps, op->exchange->layout,
@@ -203,13 +219,13 @@ begin_operator(CustomScanState *node, EState *estate, int eflags)
 
 	op->functions =
 		palloc0(list_length(plan->custom_scan_tlist) * sizeof(Function));
-	for (Plan *stock = outerPlan(plan); stock != below->plan;
-		 stock = outerPlan(stock))
-		find_functions(op, stock, false);
+	for (Plan *core = outerPlan(plan); core != below->plan;
+		 core = outerPlan(core))
+		find_functions(op, core, false);
 	if (!op->is_window)
 		find_functions(op, outerPlan(plan), true);
 
-	prepare_sheet(op, plan);
+	prepare_buffer(op, plan);
 	op->run_condition = ExecInitQual(plan->custom_exprs, &node->ss.ps);
 }
 
@@ -221,7 +237,7 @@ next_group(GroupOperator *op)
 
 	if (instrument != NULL)
 		InstrStartNode(instrument);
-	op->sheet.end = 0;
+	op->buffer.end = 0;
 	if (!exchange_next_group(op->exchange, &op->group))
 		op->group.nrows = 0;
 	if (instrument != NULL)
@@ -229,11 +245,14 @@ next_group(GroupOperator *op)
 	return op->group.nrows > 0;
 }
 
-/* Make a sheet of the next row that the server's nodes return. */
+/*
+ * Fill the buffer with the next row that the server's nodes compute from the
+ * overflow.  Returns false if there is none.
+ */
 static bool
 fill_from_overflow(GroupOperator *op)
 {
-	Sheet *sheet = &op->sheet;
+	ResultBuffer *buffer = &op->buffer;
 	TupleTableSlot *row = NULL;
 
 	if (op->exchange->overflow != NULL)
@@ -242,24 +261,27 @@ fill_from_overflow(GroupOperator *op)
 		return false;
 
 	slot_getallattrs(row);
-	sheet->start = 0;
-	sheet->end = 1;
+	buffer->start = 0;
+	buffer->end = 1;
 	for (int i = 0; i < row->tts_nvalid; i++)
 	{
 		if (op->places[i] >= 0)
-			sheet_fill(sheet, op->places[i], 0, 1, row->tts_values[i],
-					   row->tts_isnull[i]);
+			result_buffer_fill(buffer, op->places[i], 0, 1, row->tts_values[i],
+							   row->tts_isnull[i]);
 	}
 	return true;
 }
 
-/* A varlena is found from the one before it, if that has just been fetched. */
+/*
+ * Copy the needed input columns into the buffer.  A varlena is found from the
+ * one before it, if that has just been fetched.
+ */
 static void
 fetch_columns(GroupOperator *op)
 {
-	Sheet sheet = op->sheet;
-	const RowEntry *entries = op->group.entries + sheet.start;
-	uint32 nrows = sheet.end - sheet.start;
+	ResultBuffer buffer = op->buffer;
+	const RowEntry *entries = op->group.entries + buffer.start;
+	uint32 nrows = buffer.end - buffer.start;
 
 	for (int c = 0; c < op->nfetched; c++)
 	{
@@ -273,25 +295,27 @@ fetch_columns(GroupOperator *op)
 		{
 			const Row *row = entries[i].row;
 
-			sheet.nulls[index] = row_is_null(row, &column);
-			sheet.values[index] =
-				follows ? PointerGetDatum(varlena_after(
-							  DatumGetPointer(sheet.values[previous]), &column))
-						: row_value(row, &column);
-			index += sheet.width;
-			previous += sheet.width;
+			buffer.nulls[index] = row_is_null(row, &column);
+			buffer.values[index] =
+				follows
+					? PointerGetDatum(varlena_after(
+						  DatumGetPointer(buffer.values[previous]), &column))
+					: row_value(row, &column);
+			index += buffer.width;
+			previous += buffer.width;
 		}
 	}
 }
 
+/* Fill the buffer with the results for the next rows of the current group. */
 static void
 fill_from_group(GroupOperator *op)
 {
-	Sheet *sheet = &op->sheet;
+	ResultBuffer *buffer = &op->buffer;
 
 	ResetExprContext(op->output.econtext);
-	sheet->start = sheet->end;
-	sheet->end = Min(op->group.nrows, sheet->start + op->sheet_rows);
+	buffer->start = buffer->end;
+	buffer->end = Min(op->group.nrows, buffer->start + op->buffer_rows);
 	fetch_columns(op);
 
 	for (int i = 0; i < op->nfunctions; i++)
@@ -302,55 +326,65 @@ fill_from_group(GroupOperator *op)
 
 		if (op->is_window)
 		{
-			window_call_evaluate(function->window, &op->group, sheet, place);
+			window_call_evaluate(function->window, &op->group, buffer, place);
 			continue;
 		}
 		group_call_evaluate(function->aggregate, &op->group, &result);
-		sheet_fill(sheet, place, 0, 1, result.value, result.isnull);
+		result_buffer_fill(buffer, place, 0, 1, result.value, result.isnull);
 	}
 	if (!op->is_window)
 		op->group.nrows = 0;
 }
 
+/*
+ * Fill the buffer from the groups in memory or, after the last of them, from
+ * the overflow.  Returns false at the end.
+ */
 static pg_noinline bool
-next_sheet(GroupOperator *op)
+refill_buffer(GroupOperator *op)
 {
-	Sheet *sheet = &op->sheet;
+	ResultBuffer *buffer = &op->buffer;
 	ListCell *lc;
 
-	if (sheet->end < op->group.nrows || next_group(op))
+	if (buffer->end < op->group.nrows || next_group(op))
 		fill_from_group(op);
 	else if (!fill_from_overflow(op))
 		return false;
 
 	/* Even constants are set again, as a trigger may write to the slot. */
 	foreach(lc, op->null_places)
-		sheet_fill(sheet, lfirst_int(lc), sheet->start, sheet->end, 0, true);
-	op->nwaiting = sheet->end - sheet->start;
+		result_buffer_fill(buffer, lfirst_int(lc), buffer->start, buffer->end,
+						   0, true);
+	op->nwaiting = buffer->end - buffer->start;
 	return true;
 }
 
-/* The slot has a fixed descriptor, so its arrays are never freed. */
+/*
+ * Point the slot at the buffer's next row, or return NULL at the end.  The slot
+ * has a fixed descriptor, so the server never frees its arrays.
+ */
 static inline TupleTableSlot *
 next_row(GroupOperator *op)
 {
 	TupleTableSlot *slot = op->slot;
-	Sheet *sheet = &op->sheet;
+	ResultBuffer *buffer = &op->buffer;
 	Size index;
 
-	if (op->nwaiting == 0 && !next_sheet(op))
+	if (op->nwaiting == 0 && !refill_buffer(op))
 		return NULL;
 	if (unlikely(TTS_SHOULDFREE(slot)))
 		ExecClearTuple(slot);
 
-	index = (Size) (sheet->end - sheet->start - op->nwaiting--) * sheet->width;
-	slot->tts_values = sheet->values + index;
-	slot->tts_isnull = sheet->nulls + index;
-	slot->tts_nvalid = sheet->width;
+	index =
+		(Size) (buffer->end - buffer->start - op->nwaiting--) * buffer->width;
+	slot->tts_values = buffer->values + index;
+	slot->tts_isnull = buffer->nulls + index;
+	slot->tts_nvalid = buffer->width;
 	slot->tts_flags &= ~TTS_FLAG_EMPTY;
 	return slot;
 }
 
+/* Return the next row that passes the run conditions and quals, projected. */
 static pg_noinline TupleTableSlot *
 filter_and_project(GroupOperator *op)
 {
@@ -373,6 +407,7 @@ filter_and_project(GroupOperator *op)
 	return NULL;
 }
 
+/* Return the operator's next result row, or NULL at the end. */
 static TupleTableSlot *
 exec_operator(CustomScanState *node)
 {
@@ -383,7 +418,10 @@ exec_operator(CustomScanState *node)
 	return next_row(op);
 }
 
-/* The nodes below may never be executed, so they cannot wait until then. */
+/*
+ * Rescan the operator and, at once, the nodes down to the exchange.  The server
+ * defers a rescan until a node is next executed, which these may never be.
+ */
 static void
 rescan_operator(CustomScanState *node)
 {
@@ -414,6 +452,7 @@ static const CustomExecMethods exec_methods = {
 	.ReScanCustomScan = rescan_operator,
 };
 
+/* Make the executor state of a PartExecWindow or a PartExecAggregate. */
 static Node *
 create_operator(CustomScan *plan)
 {

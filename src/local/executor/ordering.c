@@ -55,6 +55,7 @@ static void sort_by_column(OrderColumn *column, RowEntry *entries,
 static void sort_by_keys(OrderColumn *column, int depth, RowEntry *entries,
 						 uint32 count);
 
+/* Make an ordering with room for so many columns. */
 Ordering *
 ordering_create(int ncolumns)
 {
@@ -67,6 +68,7 @@ ordering_create(int ncolumns)
 	return ordering;
 }
 
+/* Append a column to an ordering. */
 void
 ordering_add(Ordering *ordering, const RowColumn *column,
 			 const SortGroupClause *clause, Oid collation)
@@ -84,6 +86,10 @@ ordering_add(Ordering *ordering, const RowColumn *column,
 	added->key.flip = added->support.ssup_reverse ? PG_UINT64_MAX : 0;
 }
 
+/*
+ * Return "C" in place of a collation that brings the same strings together, for
+ * a sort that only has to put equal values side by side.
+ */
 Oid
 grouping_collation(const SortGroupClause *clause, Oid collation)
 {
@@ -93,6 +99,7 @@ grouping_collation(const SortGroupClause *clause, Oid collation)
 	return collation;
 }
 
+/* Has this range several rows, and does it hold a wanted position? */
 static inline bool
 needs_sorting(const OrderColumn *column, const RowEntry *entries, uint32 count)
 {
@@ -109,6 +116,7 @@ swap_entries(RowEntry *a, RowEntry *b)
 	*b = saved;
 }
 
+/* Compare two rows in one column, by its operator class. */
 static int
 compare_column(OrderColumn *column, const Row *a, const Row *b)
 {
@@ -146,7 +154,10 @@ compare_entries(const RowEntry *a, const RowEntry *b, OrderColumn *column)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* While only a small part is wanted, partition around a pivot and skip. */
+/*
+ * Sort a range with the comparison functions, from this column on.  While only
+ * a small part of it is wanted, partition around a pivot and skip the rest.
+ */
 static void
 sort_by_comparisons(OrderColumn *column, RowEntry *entries, uint32 count)
 {
@@ -192,6 +203,7 @@ sort_values(OrderColumn *column, int depth, RowEntry *entries, uint32 count)
 		sort_by_comparisons(column, entries, count);
 }
 
+/* Sort rows that tie in this column by the following ones, if there are any. */
 static void
 sort_by_next_column(OrderColumn *column, RowEntry *entries, uint32 count)
 {
@@ -201,6 +213,7 @@ sort_by_next_column(OrderColumn *column, RowEntry *entries, uint32 count)
 	sort_by_column(column + 1, entries, count);
 }
 
+/* Sort rows that have the same sort key, whose values may yet differ. */
 static void
 sort_equal_keys(OrderColumn *column, int depth, RowEntry *entries, uint32 count)
 {
@@ -237,6 +250,7 @@ sort_runs(OrderColumn *column, int depth, RowEntry *entries, uint32 count,
 	}
 }
 
+/* Sort a handful of entries by their sort keys. */
 static void
 insertion_sort(RowEntry *entries, uint32 count)
 {
@@ -336,7 +350,10 @@ radix_sort(OrderColumn *column, int depth, RowEntry *entries, uint32 count,
 	}
 }
 
-/* Only the first place is wanted, so bring the least keys to the front. */
+/*
+ * Bring the entries with the least key to the front, and sort only those.  This
+ * is for a range of which just the first position is wanted.
+ */
 static void
 select_least(OrderColumn *column, int depth, RowEntry *entries, uint32 count,
 			 uint64 least)
@@ -352,6 +369,10 @@ select_least(OrderColumn *column, int depth, RowEntry *entries, uint32 count,
 		sort_equal_keys(column, depth, entries, found);
 }
 
+/*
+ * Sort entries whose sort keys are loaded, by the method that suits their
+ * number.  For strings, the keys begin at byte "depth".
+ */
 static void
 sort_by_keys(OrderColumn *column, int depth, RowEntry *entries, uint32 count)
 {
@@ -412,6 +433,7 @@ separate_nulls(const OrderColumn *column, RowEntry *entries, uint32 count)
 	return nulls_first ? nfront : count - nfront;
 }
 
+/* Sort a range by this column and all that follow. */
 static void
 sort_by_column(OrderColumn *column, RowEntry *entries, uint32 count)
 {
@@ -426,9 +448,12 @@ sort_by_column(OrderColumn *column, RowEntry *entries, uint32 count)
 		sort_values(column, 0, values, count - nnulls);
 }
 
+/* Sort a group as far as the positions from "from" up to "to" require. */
 void
 ordering_sort(Ordering *ordering, const RowGroup *group, uint32 from, uint32 to)
 {
+	Assert(from <= to && to <= group->nrows);
+
 	if (ordering->end == ordering->columns || group->nrows < 2)
 		return;
 
@@ -449,6 +474,7 @@ compare_values(OrderColumn *column, const Row *a, const Row *b)
 	return compare_column(column, a, b);
 }
 
+/* Compare two rows in one column, if possible without its operator class. */
 static pg_attribute_always_inline int
 compare_quickly(OrderColumn *column, const Row *a, const Row *b)
 {
@@ -469,6 +495,7 @@ compare_quickly(OrderColumn *column, const Row *a, const Row *b)
 	return less != column->support.ssup_reverse ? -1 : 1;
 }
 
+/* Compare two rows by the ordering's first columns, as qsort() expects. */
 int
 ordering_compare(Ordering *ordering, int ncolumns, const Row *a, const Row *b)
 {
@@ -479,6 +506,7 @@ ordering_compare(Ordering *ordering, int ncolumns, const Row *a, const Row *b)
 	return result;
 }
 
+/* The general case of ordering_peers_end(), which compares row by row. */
 static pg_noinline uint32
 scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group,
 		   uint32 position)
@@ -497,6 +525,10 @@ scan_peers(Ordering *ordering, int ncolumns, const RowGroup *group,
 	return position;
 }
 
+/*
+ * The first position after a row of a sorted group whose row differs from that
+ * one in the first columns.
+ */
 uint32
 ordering_peers_end(Ordering *ordering, int ncolumns, const RowGroup *group,
 				   uint32 position)

@@ -38,6 +38,7 @@ struct Overflow
 	uint32 position;
 };
 
+/* Add the keys, or the order within groups, to the overflow's ordering. */
 static void
 add_columns(Overflow *overflow, const RowLayout *layout, List *clauses,
 			bool are_keys)
@@ -55,6 +56,7 @@ add_columns(Overflow *overflow, const RowLayout *layout, List *clauses,
 	}
 }
 
+/* Make an empty overflow, in a memory context of its own. */
 Overflow *
 overflow_begin(const RowLayout *layout, const ExchangeSpec *spec)
 {
@@ -76,12 +78,16 @@ overflow_begin(const RowLayout *layout, const ExchangeSpec *spec)
 	return overflow;
 }
 
+/* Add a row.  All rows must be added before the first is fetched. */
 void
 overflow_put(Overflow *overflow, const Row *row)
 {
+	Assert(overflow->writer != NULL);
+
 	scatter_row_to(overflow->writer, 0, row);
 }
 
+/* Finish writing some buckets, and make them the next to be read. */
 static void
 push_tier(Overflow *overflow, ScatterWriter *writer, int nbuckets)
 {
@@ -92,6 +98,7 @@ push_tier(Overflow *overflow, ScatterWriter *writer, int nbuckets)
 	overflow->tiers = lappend(overflow->tiers, tier);
 }
 
+/* Close the top tier, which deletes its file. */
 static void
 pop_tier(Overflow *overflow)
 {
@@ -129,6 +136,7 @@ set_piece(Overflow *overflow, const char *data, Size size, bool sort)
 		ordering_sort(overflow->ordering, piece, 0, nrows);
 }
 
+/* Copy a row to the end of a buffer. */
 static void
 append_row(RowBuffer *buffer, const Row *row)
 {
@@ -163,6 +171,10 @@ take_sample(Overflow *overflow, ScatterReader *reader, ScatterSize size,
 	set_piece(overflow, overflow->rows.data, overflow->rows.used, true);
 }
 
+/*
+ * The bucket of a row: 2i + 1 if it equals splitter i, and 2i if it lies just
+ * before that splitter.
+ */
 static int
 find_range(Overflow *overflow, const Row **splitters, int nsplitters,
 		   const Row *row)
@@ -186,7 +198,10 @@ find_range(Overflow *overflow, const Row **splitters, int nsplitters,
 	return 2 * low;
 }
 
-/* Splitters may repeat, as equal rows all find the same one. */
+/*
+ * Scatter a bucket that is too big to sort into the ranges of a new tier.
+ * Splitters may repeat, as equal rows all find the same one.
+ */
 static void
 split_range(Overflow *overflow, ScatterReader *reader, int bucket,
 			ScatterSize size)
@@ -253,6 +268,7 @@ advance_tier(Overflow *overflow, Tier *tier)
 		split_range(overflow, tier->reader, bucket, size);
 }
 
+/* Make the next rows in order the current piece.  Returns false at the end. */
 static bool
 next_piece(Overflow *overflow)
 {
@@ -269,6 +285,7 @@ next_piece(Overflow *overflow)
 	return overflow->piece.nrows > 0;
 }
 
+/* Return the next row in order, or NULL at the end. */
 const Row *
 overflow_next(Overflow *overflow)
 {
@@ -292,6 +309,7 @@ overflow_next(Overflow *overflow)
 	return NULL;
 }
 
+/* Free an overflow and its files, however far it has been read. */
 void
 overflow_end(Overflow *overflow)
 {

@@ -16,6 +16,7 @@
 /* A bucket is large if it is this many times the average. */
 #define LARGE_FACTOR 4
 
+/* Group the rows of the buffer, which become the current batch. */
 void
 exchange_group_rows(Exchange *exchange)
 {
@@ -33,6 +34,8 @@ exchange_arrange_group(Exchange *exchange, uint32 number)
 	RowGroup group = batch_group(&exchange->batch, number);
 	uint32 needed = group.nrows;
 
+	Assert(number < exchange->batch.ngroups);
+
 	if (spec->limit > 0)
 		needed = Min(needed, (uint32) spec->limit);
 	ordering_sort(exchange->ordering, &group, 0, needed);
@@ -44,7 +47,9 @@ exchange_arrange_group(Exchange *exchange, uint32 number)
 }
 
 /*
- * Shared buckets are gone through twice, first for the large ones, so that no
+ * Claim and open a shared bucket.  Returns false if none is left.
+ *
+ * The buckets are gone through twice, first for the large ones, so that no
  * participant starts on one of those when the others are about to finish.
  */
 static bool
@@ -85,6 +90,7 @@ claim_bucket(Exchange *exchange, ScatterSize *size)
 	}
 }
 
+/* Replace a buffer's contents by the rows of the open bucket. */
 void
 read_bucket(ScatterReader *reader, ScatterSize size, RowBuffer *rows)
 {
@@ -95,6 +101,7 @@ read_bucket(ScatterReader *reader, ScatterSize size, RowBuffer *rows)
 	rows->nrows = size.rows;
 }
 
+/* Scatter the open bucket by another hash, into a new tier. */
 static void
 split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 {
@@ -102,6 +109,8 @@ split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 	ScatterWriter *writer = begin_scatter(NULL, 0, nbuckets);
 	const char *chunk;
 	Size length;
+
+	Assert(exchange->ntiers < MAX_TIERS);
 
 	while ((chunk = scatter_next_chunk(reader, &length)) != NULL)
 	{
@@ -116,6 +125,7 @@ split_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 	exchange->pending.disk_bytes += size.bytes;
 }
 
+/* Move the rows of the open bucket to the overflow. */
 static void
 overflow_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 {
@@ -135,7 +145,7 @@ overflow_bucket(Exchange *exchange, ScatterReader *reader, ScatterSize size)
 	exchange->pending.disk_bytes += size.bytes;
 }
 
-/* Make the next bucket the current batch.  Fails if none is left. */
+/* Make the next bucket the current batch.  Returns false if none is left. */
 bool
 exchange_receive(Exchange *exchange)
 {
@@ -173,6 +183,7 @@ exchange_receive(Exchange *exchange)
 	return false;
 }
 
+/* Close all tiers but the first nkept. */
 void
 exchange_close_tiers(Exchange *exchange, int nkept)
 {

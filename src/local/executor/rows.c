@@ -12,6 +12,7 @@
 
 #include "local/executor/rows.h"
 
+/* How the values of an attribute are stored in a row. */
 static ColumnStorage
 storage_of(Form_pg_attribute attribute)
 {
@@ -21,6 +22,7 @@ storage_of(Form_pg_attribute attribute)
 	return attribute->attlen > 0 ? STORED_FIXED : STORED_VARLENA;
 }
 
+/* Give the fixed-length columns their offsets. */
 static void
 place_fixed_columns(RowLayout *layout, TupleDesc descriptor)
 {
@@ -46,6 +48,7 @@ place_fixed_columns(RowLayout *layout, TupleDesc descriptor)
 	layout->fixed_size = offset;
 }
 
+/* Make a column the next varlena of a row, unless it has its place already. */
 static void
 place_varlena(RowLayout *layout, int number, int *nplaced)
 {
@@ -59,6 +62,8 @@ place_varlena(RowLayout *layout, int number, int *nplaced)
 }
 
 /*
+ * Lay out the rows for a tuple descriptor.
+ *
  * The hot clauses are SortGroupClauses that refer to column numbers.  Their
  * varlenas come first, where they are quickest to reach.
  */
@@ -96,7 +101,10 @@ row_layout_create(TupleDesc descriptor, List *hot_clauses)
 	return layout;
 }
 
-/* The first call allocates in the current memory context. */
+/*
+ * Make room for more bytes in a buffer, which may move its rows.  The first
+ * call allocates in the current memory context.
+ */
 void
 row_buffer_reserve(RowBuffer *buffer, Size more)
 {
@@ -116,6 +124,7 @@ is_null(const Vector *vector, int i)
 	return unlikely(vector->has_nulls) && vector->nulls[i];
 }
 
+/* Add one varlena column, with its padding, to the sizes of the rows. */
 static void
 measure_varlenas(const Vector *vector, int alignment, int nrows, Size *sizes)
 {
@@ -132,9 +141,7 @@ measure_varlenas(const Vector *vector, int alignment, int nrows, Size *sizes)
 	}
 }
 
-/*
- * Fills in each row's size and whether it has a NULL; returns the total size.
- */
+/* Find each row's size and whether it has a NULL.  Returns the total size. */
 static Size
 measure_rows(const RowLayout *layout, const Vector *vectors, int nrows,
 			 Size *sizes, bool *has_nulls)
@@ -169,6 +176,7 @@ measure_rows(const RowLayout *layout, const Vector *vectors, int nrows,
 	return total;
 }
 
+/* Write one fixed-length column of some rows. */
 static void
 write_fixed(const RowColumn *column, const Vector *vector, int nrows,
 			char *const *rows)
@@ -196,7 +204,10 @@ write_fixed(const RowColumn *column, const Vector *vector, int nrows,
 	}
 }
 
-/* "ends" tells where each row's last varlena ends, and is advanced. */
+/*
+ * Write one varlena column of some rows.  "ends" tells where each row's last
+ * varlena ends, and is advanced.
+ */
 static void
 write_varlenas(const Vector *vector, int alignment, int nrows, char **ends)
 {
@@ -220,6 +231,7 @@ write_varlenas(const Vector *vector, int alignment, int nrows, char **ends)
 	}
 }
 
+/* Set one column's bit in the NULL bitmaps of some rows. */
 static void
 write_nulls(const RowColumn *column, const Vector *vector, int nrows,
 			char *const *rows)
@@ -245,6 +257,8 @@ rows_form(const RowLayout *layout, const Vector *vectors, const uint32 *hashes,
 	Size total = measure_rows(layout, vectors, nrows, sizes, has_nulls);
 	int fixed_size = layout->fixed_size;
 	char *next;
+
+	Assert(nrows <= VECTOR_SIZE);
 
 	row_buffer_reserve(buffer, total);
 	next = buffer->data + buffer->used;

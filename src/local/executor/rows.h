@@ -99,6 +99,7 @@ row_has_nulls(const Row *row)
 	return row->size_and_flag & 1;
 }
 
+/* Is a column NULL?  The bitmap runs backwards from the row's end. */
 static inline bool
 row_is_null(const Row *row, const RowColumn *column)
 {
@@ -123,7 +124,10 @@ row_int64(const Row *row, const RowColumn *column)
 	return value;
 }
 
-/* As in a heap tuple, no varlena starts with a zero unless it is aligned. */
+/*
+ * Step over any padding before a varlena.  As in a heap tuple, no varlena
+ * starts with a zero unless it is aligned.
+ */
 static inline const char *
 skip_padding(const char *position, int alignment)
 {
@@ -138,6 +142,7 @@ varlena_after(const char *value, const RowColumn *column)
 	return skip_padding(value + VARSIZE_ANY(value), column->alignment);
 }
 
+/* Find a varlena column by stepping over those before it. */
 static inline const char *
 row_varlena(const Row *row, const RowColumn *column)
 {
@@ -149,6 +154,7 @@ row_varlena(const Row *row, const RowColumn *column)
 	return value;
 }
 
+/* A column's value as a Datum, which may point into the row. */
 static pg_attribute_always_inline Datum
 row_value(const Row *row, const RowColumn *column)
 {
@@ -176,9 +182,7 @@ copy_ends(char *to, const char *from, Size size, Size part)
 	memcpy(to + size - part, from + size - part, part);
 }
 
-/*
- * For the few bytes of a typical value or row, a call costs more than a copy.
- */
+/* As memcpy(), but without a call for the few bytes of a typical value. */
 static pg_attribute_always_inline void
 copy_bytes(char *to, const char *from, Size size)
 {
@@ -201,6 +205,7 @@ same_ends(const char *a, const char *b, Size size, Size part)
 		   memcmp(a + size - part, b + size - part, part) == 0;
 }
 
+/* Are two strings of bytes equal?  Short ones are compared without a call. */
 static pg_attribute_always_inline bool
 same_bytes(const char *a, const char *b, Size size)
 {

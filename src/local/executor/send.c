@@ -38,6 +38,10 @@ typedef struct Sender
 	uint64 next_pause; /* its length in bufferfuls */
 } Sender;
 
+/*
+ * How many buckets to scatter so many bytes into.  A bucket should fit the
+ * processor's cache, and the write buffers of all must fit work_mem.
+ */
 int
 choose_bucket_count(double bytes, int minimum)
 {
@@ -47,6 +51,7 @@ choose_bucket_count(double bytes, int minimum)
 	return (int) Min(Max(bytes / size, minimum), most);
 }
 
+/* Begin to write buckets: to shared files or, with none, to a private one. */
 ScatterWriter *
 begin_scatter(FileSet *files, int participant, int nbuckets)
 {
@@ -63,7 +68,7 @@ send_row(Sender *sender, const Row *row)
 	sender->bytes += row_size(row);
 }
 
-/* These three return the number of rows that they have sent. */
+/* Scatter all rows of the buffer, and return their number. */
 static uint32
 send_all(Sender *sender, const RowBuffer *rows)
 {
@@ -77,6 +82,10 @@ send_all(Sender *sender, const RowBuffer *rows)
 	return rows->nrows;
 }
 
+/*
+ * Scatter only the rows of the buffer that are within the limit of their group.
+ * Returns their number.
+ */
 static uint32
 send_top_rows(Sender *sender)
 {
@@ -95,7 +104,11 @@ send_top_rows(Sender *sender)
 	return sent;
 }
 
-/* Remembers one row for each of some hash values, so a few copies get by. */
+/*
+ * Scatter the rows of the buffer without most duplicates, and return their
+ * number.  Only one row is remembered for each of some hash values, so a few
+ * duplicates get by.
+ */
 static uint32
 send_distinct_rows(Sender *sender, const RowBuffer *rows)
 {
@@ -118,12 +131,14 @@ send_distinct_rows(Sender *sender, const RowBuffer *rows)
 	return sent;
 }
 
+/* Is the next bufferful to be rid of unneeded rows before it is scattered? */
 static bool
 is_shrinking(const Sender *sender)
 {
 	return sender->exchange->spec.keep != KEEP_ALL && sender->pause == 0;
 }
 
+/* Scatter the buffer's rows, and pause shrinking if that has not paid. */
 static void
 empty_buffer(Sender *sender)
 {
@@ -155,6 +170,10 @@ empty_buffer(Sender *sender)
 	rows->used = rows->nrows = 0;
 }
 
+/*
+ * Is it time to scatter the buffer?  Until a file is needed, it may take all of
+ * "memory"; from then on, it stays within the processor's cache.
+ */
 static bool
 buffer_is_full(const Sender *sender, Size memory)
 {
@@ -169,6 +188,10 @@ buffer_is_full(const Sender *sender, Size memory)
 		   (is_shrinking(sender) ? SHRINKING_BYTES : PASSING_BYTES);
 }
 
+/*
+ * Read this process's input to its end.  If no writer has been needed, the rows
+ * stay in the buffer; otherwise they are all scattered.
+ */
 static void
 read_input(Sender *sender)
 {
@@ -198,6 +221,7 @@ read_input(Sender *sender)
 		empty_buffer(sender);
 }
 
+/* Read the input of an exchange that shares no state with other processes. */
 static void
 send_alone(Sender *sender)
 {
@@ -220,6 +244,8 @@ send_alone(Sender *sender)
 }
 
 /*
+ * Read the input into shared buckets, and wait until they are complete.
+ *
  * Whoever attaches to the barrier in time helps to read the input; whoever is
  * late finds it exhausted.  Nobody returns a row while attached, so nobody can
  * be blocked by a full tuple queue while another waits here.
@@ -249,11 +275,17 @@ send_together(Sender *sender, SharedExchange *shared)
 			   sender->nbuckets, 0, pg_atomic_read_u64(&shared->bytes)};
 }
 
-/* Leaves the rows in tier 0 or, if there is no tier, in the buffer. */
+/*
+ * Read the exchange's whole input.  The rows are left in tier 0 or, if there is
+ * no tier, in the buffer.
+ */
 void
 exchange_send(Exchange *exchange)
 {
 	Sender sender = {.exchange = exchange, .next_pause = 16};
+
+	Assert(!exchange->sent);
+	Assert(exchange->ntiers == 0);
 
 	exchange->rows.used = exchange->rows.nrows = 0;
 	if (exchange->shared != NULL)

@@ -18,7 +18,10 @@
 
 #define SIGN_BIT (UINT64CONST(1) << 63)
 
-/* The comparison function tells what an order means, whatever it is called. */
+/*
+ * Which kind of sort key follows the order of an operator, if any.  The
+ * comparison function tells what an order means, whatever it is called.
+ */
 SortKeyKind
 sort_key_kind(Oid sortop, Oid collation)
 {
@@ -61,7 +64,7 @@ sort_key_kind(Oid sortop, Oid collation)
 	}
 }
 
-/* All NaNs are equal and greatest, and the two zeroes are equal. */
+/* The sort key of a float.  NaNs are equal and greatest, and -0 equals 0. */
 static inline uint64
 float_key(double value)
 {
@@ -75,7 +78,10 @@ float_key(double value)
 	return bits ^ (-(bits >> 63) | SIGN_BIT);
 }
 
-/* The leading bytes, then their number, or one more if the string goes on. */
+/*
+ * The sort key of a string: its leading bytes, then their number, or one more
+ * if the string goes on.
+ */
 static inline uint64
 string_key(const char *bytes, Size size)
 {
@@ -91,6 +97,7 @@ string_key(const char *bytes, Size size)
 	return key | size;
 }
 
+/* Compute a value's ascending sort key.  Returns false if it has none. */
 static pg_attribute_always_inline bool
 key_of(SortKeyKind kind, const RowColumn *column, const Row *row, int depth,
 	   uint64 *key)
@@ -133,6 +140,7 @@ key_of(SortKeyKind kind, const RowColumn *column, const Row *row, int depth,
 	}
 }
 
+/* The loop of sort_keys_load(), which is specialized for a constant kind. */
 static pg_attribute_always_inline bool
 load_loop(SortKeyKind kind, const SortKey *key, RowEntry *entries, uint32 count,
 		  int depth)
@@ -151,6 +159,7 @@ load_loop(SortKeyKind kind, const SortKey *key, RowEntry *entries, uint32 count,
 	return true;
 }
 
+/* Set the entries' sort keys.  Returns false if some value has none. */
 bool
 sort_keys_load(const SortKey *key, RowEntry *entries, uint32 count, int depth)
 {

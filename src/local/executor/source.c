@@ -47,6 +47,7 @@ typedef struct PageTuples
 	const char *positions[VECTOR_SIZE];
 } PageTuples;
 
+/* Is the input a sequential scan of a heap that can be read page by page? */
 static bool
 is_heap_scan(PlanState *input)
 {
@@ -56,7 +57,10 @@ is_heap_scan(PlanState *input)
 			   GetHeapamTableAmRoutine();
 }
 
-/* Fails unless the scan's columns are distinct attributes of its table. */
+/*
+ * Note which column of the scan each attribute of its table becomes.  Returns
+ * false unless the columns are distinct attributes.
+ */
 static bool
 map_attributes(Source *source, ScanState *scan)
 {
@@ -81,6 +85,7 @@ map_attributes(Source *source, ScanState *scan)
 	return true;
 }
 
+/* Prepare to read a plan node: by pages if possible, and otherwise by rows. */
 Source *
 source_create(PlanState *input)
 {
@@ -95,7 +100,10 @@ source_create(PlanState *input)
 	return source;
 }
 
-/* The copy points to no memory of this process, so others can read it. */
+/*
+ * Copy a value that is passed by reference, so that it outlives its slot.  The
+ * copy points to no memory of this process, so others can read it.
+ */
 static Datum
 copy_value(Source *source, Datum value, int length, MemoryContext memory,
 		   Size *used)
@@ -123,6 +131,7 @@ copy_value(Source *source, Datum value, int length, MemoryContext memory,
 	return PointerGetDatum(to);
 }
 
+/* Fill the vectors by executing the input, and return the number of rows. */
 static int
 read_rows(Source *source, Vector *vectors, MemoryContext memory)
 {
@@ -167,6 +176,7 @@ read_rows(Source *source, Vector *vectors, MemoryContext memory)
 	return nrows;
 }
 
+/* Does a tuple of the current page pass the scan's quals? */
 static bool
 passes_filter(ScanState *scan, HeapScanDesc heap, Page page,
 			  OffsetNumber offset)
@@ -223,6 +233,7 @@ next_page(Source *source, PageTuples *tuples)
 	return true;
 }
 
+/* Point at each tuple's first attribute, and see if any tuple is irregular. */
 static void
 start_deforming(PageTuples *tuples, int nattributes)
 {
@@ -262,7 +273,11 @@ fill_absent(HeapTupleHeader header, TupleDesc table, int number, Vector *vector,
 	return true;
 }
 
-/* The last three arguments are constants where that matters. */
+/*
+ * Fetch one attribute of all tuples, and step over it.  The last three
+ * arguments are constants for the common types, so that the loop is
+ * specialized.
+ */
 static pg_attribute_always_inline void
 deform_loop(PageTuples *tuples, TupleDesc table, int number, Vector *vector,
 			int length, bool byval, bool irregular)
@@ -286,6 +301,7 @@ deform_loop(PageTuples *tuples, TupleDesc table, int number, Vector *vector,
 	}
 }
 
+/* Fetch the next attribute of a page's tuples into a vector. */
 static void
 deform_attribute(PageTuples *tuples, TupleDesc table, int number,
 				 Vector *vector)
@@ -306,6 +322,10 @@ deform_attribute(PageTuples *tuples, TupleDesc table, int number,
 		deform_loop(tuples, table, number, vector, length, byval, false);
 }
 
+/*
+ * Fill the vectors from the next page that has qualifying tuples, and return
+ * their number, or 0 at the end.
+ */
 static int
 read_page(Source *source, Vector *vectors)
 {
@@ -336,6 +356,7 @@ read_page(Source *source, Vector *vectors)
 	return tuples.count;
 }
 
+/* Fill the vectors with the input's next rows, and return their number. */
 int
 source_read(Source *source, Vector *vectors, MemoryContext memory)
 {

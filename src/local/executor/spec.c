@@ -17,6 +17,7 @@ enum SpecIndex
 	SPEC_KILOBYTES
 };
 
+/* Turn a specification into a list that can be copied and serialized. */
 List *
 exchange_spec_pack(const ExchangeSpec *spec)
 {
@@ -24,6 +25,7 @@ exchange_spec_pack(const ExchangeSpec *spec)
 					  makeInteger(spec->limit), makeInteger(spec->kilobytes));
 }
 
+/* The reverse of exchange_spec_pack(). */
 ExchangeSpec
 exchange_spec_unpack(List *packed)
 {

@@ -40,6 +40,7 @@ struct Transition
 	bool awaits_first; /* a strict function's first input becomes the state */
 };
 
+/* An aggregate's row of pg_aggregate, which the caller must release. */
 static HeapTuple
 find_aggregate(Oid function)
 {
@@ -50,6 +51,7 @@ find_aggregate(Oid function)
 	return tuple;
 }
 
+/* Is this a normal aggregate whose final function leaves the state alone? */
 bool
 transition_is_supported(Oid function)
 {
@@ -62,6 +64,7 @@ transition_is_supported(Oid function)
 	return supported;
 }
 
+/* Set up the calls of a transition or final function. */
 static FunctionCallInfo
 prepare_call(Transition *transition, Expr *expr, int narguments)
 {
@@ -76,6 +79,7 @@ prepare_call(Transition *transition, Expr *expr, int narguments)
 	return fcinfo;
 }
 
+/* The initial condition in a row of pg_aggregate, as a value of this type. */
 static NullableDatum
 initial_state(HeapTuple tuple, Oid type)
 {
@@ -94,6 +98,7 @@ initial_state(HeapTuple tuple, Oid type)
 	return state;
 }
 
+/* Resolve an aggregate's state type, and set up the calls of its functions. */
 static void
 prepare_functions(Transition *transition, const AggregateCall *call)
 {
@@ -129,6 +134,7 @@ prepare_functions(Transition *transition, const AggregateCall *call)
 	ReleaseSysCache(tuple);
 }
 
+/* Prepare an aggregate for which transition_is_supported() holds. */
 Transition *
 transition_create(const Evaluator *evaluator, const AggregateCall *call)
 {
@@ -173,6 +179,7 @@ adopt(Transition *transition, NullableDatum value)
 	return value;
 }
 
+/* Go back to the initial state, for a new group. */
 void
 transition_reset(Transition *transition)
 {
@@ -181,6 +188,7 @@ transition_reset(Transition *transition)
 	transition->awaits_first = transition->initial.isnull;
 }
 
+/* Make a transition function's result the state, and free the old one. */
 static void
 replace_state(Transition *transition, NullableDatum state)
 {
@@ -203,6 +211,7 @@ replace_state(Transition *transition, NullableDatum state)
 		pfree(DatumGetPointer(old.value));
 }
 
+/* Call a function in a memory context. */
 static inline NullableDatum
 invoke(FunctionCallInfo fcinfo, MemoryContext memory)
 {
@@ -216,6 +225,10 @@ invoke(FunctionCallInfo fcinfo, MemoryContext memory)
 	return result;
 }
 
+/*
+ * Add a row to the state.  A strict transition function is treated as in the
+ * server's advance_windowaggregate().
+ */
 void
 transition_advance(Transition *transition, const Row *row)
 {
@@ -250,6 +263,7 @@ transition_advance(Transition *transition, const Row *row)
 	replace_state(transition, invoke(step, econtext->ecxt_per_tuple_memory));
 }
 
+/* The aggregate's result for the rows so far.  The state stays as it is. */
 Datum
 transition_result(Transition *transition, bool *isnull)
 {

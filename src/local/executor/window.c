@@ -44,7 +44,7 @@ struct WindowCall
 	int64 steps;
 	Ordering *ordering;
 	NullableDatum result; /* of the current step */
-	MemoryContext sheet_memory;
+	MemoryContext buffer_memory;
 	bool bulky;
 
 	int64 number; /* of tiles, or of rows to look ahead */
@@ -53,6 +53,7 @@ struct WindowCall
 	Accumulator *accumulator;
 };
 
+/* Classify a window function by its OID. */
 static WindowKind
 kind_of(WindowFunc *function)
 {
@@ -87,7 +88,10 @@ kind_of(WindowFunc *function)
 	}
 }
 
-/* The number of tiles or the offset; fails unless it is a fit constant. */
+/*
+ * Find the number of tiles of ntile(), or the offset of lead() or lag(), which
+ * is negated for lag().  Returns false unless it is a valid constant.
+ */
 static bool
 find_number(WindowFunc *function, WindowKind kind, int64 *number)
 {
@@ -109,6 +113,7 @@ find_number(WindowFunc *function, WindowKind kind, int64 *number)
 	return kind != WINDOW_NTILE || *number > 0;
 }
 
+/* Can the operator compute this function in a frame with these options? */
 bool
 window_call_is_supported(WindowFunc *function, int frame_options)
 {
@@ -131,6 +136,10 @@ window_call_is_supported(WindowFunc *function, int frame_options)
 			transition_is_supported(function->winfnoid));
 }
 
+/*
+ * How many order columns the rows of one step of a function agree in, or
+ * STEP_BY_ROW.  All rows of a step have the same result.
+ */
 static int
 step_columns(WindowKind kind, WindowAgg *window)
 {
@@ -147,6 +156,7 @@ step_columns(WindowKind kind, WindowAgg *window)
 	return kind == WINDOW_FIRST_VALUE ? 0 : STEP_BY_ROW;
 }
 
+/* Prepare a function for which window_call_is_supported() holds. */
 WindowCall *
 window_call_create(WindowFunc *function, WindowAgg *window, Ordering *ordering,
 				   const Evaluator *output, const Evaluator *temporary)
@@ -165,7 +175,7 @@ window_call_create(WindowFunc *function, WindowAgg *window, Ordering *ordering,
 								   function->aggfilter};
 
 		call->accumulator = accumulator_create(temporary, &aggregate);
-		call->sheet_memory = output->econtext->ecxt_per_tuple_memory;
+		call->buffer_memory = output->econtext->ecxt_per_tuple_memory;
 		call->bulky = call->step_columns != 0 &&
 					  function->wintype != NUMERICOID &&
 					  get_typlen(function->wintype) < 0;
@@ -185,7 +195,10 @@ window_call_is_bulky(const WindowCall *call)
 	return call->bulky;
 }
 
-/* The first tiles each take one of the rows that are left over. */
+/*
+ * The result of ntile() at a position.  The first tiles each take one of the
+ * rows that are left over.
+ */
 static int32
 tile_of(int64 position, int64 nrows, int64 ntiles)
 {
@@ -197,6 +210,7 @@ tile_of(int64 position, int64 nrows, int64 ntiles)
 	return (position - nlarger) / size + 1;
 }
 
+/* The result of lead() or lag() at a position. */
 static inline Datum
 shifted_value(WindowCall *call, const RowGroup *group, uint32 position,
 			  bool *isnull)
@@ -246,15 +260,18 @@ step_result(WindowKind kind, WindowCall *call, const RowGroup *group,
 	}
 }
 
-/* "kind" is the call's, and a constant for the most common ones. */
+/*
+ * Fill a column of the buffer, a step at a time.  "kind" is the call's; for the
+ * most common ones it is a constant, so that the loop is specialized.
+ */
 static pg_attribute_always_inline void
 evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
-			   const Sheet *result, int column)
+			   const ResultBuffer *result, int column)
 {
-	Sheet sheet = *result;
+	ResultBuffer buffer = *result;
 	uint32 end;
 
-	for (uint32 position = sheet.start; position < sheet.end; position = end)
+	for (uint32 position = buffer.start; position < buffer.end; position = end)
 	{
 		bool starts = position == 0 || position == call->step_end;
 		Datum value;
@@ -266,28 +283,31 @@ evaluate_steps(WindowKind kind, WindowCall *call, const RowGroup *group,
 					: ordering_peers_end(call->ordering, call->step_columns,
 										 group, position);
 
-		/* An argument's value does not outlive the sheet. */
+		/* An argument's value does not outlive the buffer. */
 		if (starts || (kind >= WINDOW_LAG && kind <= WINDOW_LAST_VALUE))
 			call->result.value =
 				step_result(kind, call, group, position, &call->result.isnull);
 
 		value = call->result.value;
-		end = Min(call->step_end, sheet.end);
-		if (kind == WINDOW_AGGREGATE && end < sheet.end && !call->result.isnull)
+		end = Min(call->step_end, buffer.end);
+		if (kind == WINDOW_AGGREGATE && end < buffer.end &&
+			!call->result.isnull)
 			value =
-				accumulator_keep(call->accumulator, value, call->sheet_memory);
-		sheet_fill(&sheet, column, position, end, value, call->result.isnull);
+				accumulator_keep(call->accumulator, value, call->buffer_memory);
+		result_buffer_fill(&buffer, column, position, end, value,
+						   call->result.isnull);
 	}
 }
 
+/* Compute a function for the rows of a group that the buffer covers. */
 void
 window_call_evaluate(WindowCall *call, const RowGroup *group,
-					 const Sheet *sheet, int column)
+					 const ResultBuffer *buffer, int column)
 {
 	if (call->kind == WINDOW_AGGREGATE)
-		evaluate_steps(WINDOW_AGGREGATE, call, group, sheet, column);
+		evaluate_steps(WINDOW_AGGREGATE, call, group, buffer, column);
 	else if (call->kind == WINDOW_ROW_NUMBER)
-		evaluate_steps(WINDOW_ROW_NUMBER, call, group, sheet, column);
+		evaluate_steps(WINDOW_ROW_NUMBER, call, group, buffer, column);
 	else
-		evaluate_steps(call->kind, call, group, sheet, column);
+		evaluate_steps(call->kind, call, group, buffer, column);
 }

@@ -18,7 +18,7 @@
 
 #include "local/executor/exchange.h"
 #include "local/executor/sortkey.h"
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 
 #define SETUP_WEIGHT 4000 /* once, so a tiny input gains nothing */
 #define SEND_WEIGHT 0.5	  /* these five for each row */
@@ -30,25 +30,28 @@
 #define COMPARISON_WEIGHT 2.0
 #define COLLATION_WEIGHT 12.0
 
+/* The estimated size of an input row in the exchange's format. */
 static int
 row_bytes(const Path *input)
 {
 	return INTALIGN(sizeof(Row) + input->pathtarget->width);
 }
 
+/* The estimated size of the rows of all participants together. */
 double
-exchanged_bytes(const Stage *stage, const Path *input)
+exchanged_bytes(const PathState *state, const Path *input)
 {
-	return stage->input_rows * row_bytes(input);
+	return state->input_rows * row_bytes(input);
 }
 
-/* Of writing an input to its buckets, or of reading it back. */
+/* The cost of writing an input to its buckets, or of reading it back. */
 static Cost
 file_cost(const Path *input)
 {
 	return seq_page_cost * input->rows * row_bytes(input) / BLCKSZ / 2;
 }
 
+/* The cost of computing an input, hashing its keys and scattering its rows. */
 static Cost
 sending_cost(const Path *input, int keys)
 {
@@ -70,7 +73,7 @@ least_exchange_cost(const Path *input)
 
 /* The share of all rows that the most common key has, as far as is known. */
 static double
-largest_share(const Stage *stage, List *keys)
+largest_share(const PathState *state, List *keys)
 {
 	double share = 1;
 	ListCell *lc;
@@ -81,9 +84,9 @@ largest_share(const Stage *stage, List *keys)
 		Selectivity most_common;
 		Selectivity unused;
 
-		estimate_hash_bucket_stats(stage->root, lfirst(lc), 1, &most_common,
+		estimate_hash_bucket_stats(state->root, lfirst(lc), 1, &most_common,
 								   &unused);
-		examine_variable(stage->root, lfirst(lc), 0, &variable);
+		examine_variable(state->root, lfirst(lc), 0, &variable);
 		if (HeapTupleIsValid(variable.statsTuple))
 			most_common =
 				Max(most_common,
@@ -92,16 +95,18 @@ largest_share(const Stage *stage, List *keys)
 		ReleaseVariableStats(variable);
 		share *= most_common;
 	}
-	return Max(share, 1 / stage->groups);
+	return Max(share, 1 / state->groups);
 }
 
 /*
+ * The cost per row of sorting groups of this size, in cpu_operator_costs.
+ *
  * The server charges its sorts the same for every comparison, though one by a
  * collation takes far longer.  Against a sort the same rate is fair; against a
  * plan that needs none, only the true one is.
  */
 static double
-sort_weight(const Stage *stage, const ExchangeSpec *spec, double group_rows)
+sort_weight(const PathState *state, const ExchangeSpec *spec, double group_rows)
 {
 	double comparisons = log2(group_rows + 1);
 	SortGroupClause *first;
@@ -114,85 +119,91 @@ sort_weight(const Stage *stage, const ExchangeSpec *spec, double group_rows)
 
 	first = linitial(spec->order);
 	collation = exprCollation(
-		get_sortgroupclause_expr(first, stage->root->processed_tlist));
+		get_sortgroupclause_expr(first, state->root->processed_tlist));
 	if (sort_key_kind(first->sortop, collation) != SORT_KEY_NONE)
 		return comparisons * SORT_KEY_WEIGHT;
 	return comparisons *
-		   (stage->presorted ? COLLATION_WEIGHT : COMPARISON_WEIGHT);
+		   (state->presorted ? COLLATION_WEIGHT : COMPARISON_WEIGHT);
 }
 
 /* The share of rows in groups that do not fit in memory. */
 static double
-overflow_share(const Stage *stage, const Path *input, double largest)
+overflow_share(const PathState *state, const Path *input, double largest)
 {
-	double footprint = exchanged_bytes(stage, input) +
-					   stage->input_rows * GROUPING_BYTES_PER_ROW;
+	double footprint = exchanged_bytes(state, input) +
+					   state->input_rows * GROUPING_BYTES_PER_ROW;
 	double memory = (double) group_memory_limit();
 
-	if (footprint / stage->groups > memory)
+	if (footprint / state->groups > memory)
 		return 1;
 	return footprint * largest > memory ? largest : 0;
 }
 
+/*
+ * Set the costs of an exchange's path.  The estimates that the nodes above it
+ * need are left in the state.
+ */
 void
-cost_exchange(Stage *stage, Path *path, const Path *input,
+cost_exchange(PathState *state, Path *path, const Path *input,
 			  const ExchangeSpec *spec)
 {
 	List *keys =
-		get_sortgrouplist_exprs(spec->keys, stage->root->processed_tlist);
+		get_sortgrouplist_exprs(spec->keys, state->root->processed_tlist);
 	double group_rows;
 	double largest;
 	double received;
 
-	stage->groups =
-		estimate_num_groups(stage->root, keys, stage->input_rows, NULL, NULL);
-	group_rows = stage->input_rows / stage->groups;
-	largest = largest_share(stage, keys);
-	stage->kept = spec->limit > 0 ? Min(1, spec->limit / group_rows) : 1;
+	state->groups =
+		estimate_num_groups(state->root, keys, state->input_rows, NULL, NULL);
+	group_rows = state->input_rows / state->groups;
+	largest = largest_share(state, keys);
+	state->kept = spec->limit > 0 ? Min(1, spec->limit / group_rows) : 1;
 
 	/* A limit shrinks big groups before they are sent. */
 	if (spec->limit > 0 && spec->limit < 100)
-		largest = stage->overflow = 0;
+		largest = state->overflow = 0;
 	else
-		stage->overflow = overflow_share(stage, input, largest);
+		state->overflow = overflow_share(state, input, largest);
 
 	/* One participant gets all of the largest group. */
-	received = Max(input->rows, stage->input_rows * largest);
+	received = Max(input->rows, state->input_rows * largest);
 
 	path->startup_cost = sending_cost(input, list_length(keys));
 	path->total_cost =
-		path->startup_cost + file_cost(input) * (1 + 4 * stage->overflow) +
+		path->startup_cost + file_cost(input) * (1 + 4 * state->overflow) +
 		cpu_operator_cost * received *
-			(GROUP_WEIGHT + OVERFLOW_WEIGHT * stage->overflow +
-			 sort_weight(stage, spec,
+			(GROUP_WEIGHT + OVERFLOW_WEIGHT * state->overflow +
+			 sort_weight(state, spec,
 						 Max(group_rows,
-							 stage->input_rows * stage->overflow * largest)));
+							 state->input_rows * state->overflow * largest)));
 }
 
 /*
+ * Set the costs of an operator's path.
+ *
  * "own" is what the operator's functions would cost for all rows.  The server's
  * nodes below it see only the overflow, so their costs are cut to match.
  */
 void
-cost_operator(const Stage *stage, Path *path, Path *stock, const Path *exchange,
-			  Cost own, List *filter)
+cost_operator(const PathState *state, Path *path, Path *core,
+			  const Path *exchange, Cost own, List *filter)
 {
 	QualCost *target = &path->pathtarget->cost;
 	QualCost qual;
 
-	for (Path *node = stock; node != exchange;
+	for (Path *node = core; node != exchange;
 		 node = IsA(node, AggPath) ? ((AggPath *) node)->subpath
 								   : ((WindowAggPath *) node)->subpath)
 		node->total_cost =
 			exchange->total_cost +
-			(node->total_cost - exchange->total_cost) * stage->overflow;
+			(node->total_cost - exchange->total_cost) * state->overflow;
 
-	cost_qual_eval(&qual, filter, stage->root);
+	cost_qual_eval(&qual, filter, state->root);
 	path->startup_cost =
 		exchange->startup_cost + qual.startup + target->startup;
 	path->total_cost =
-		stock->total_cost + own * (1 - stage->overflow) + qual.startup +
+		core->total_cost + own * (1 - state->overflow) + qual.startup +
 		target->startup +
-		(cpu_operator_cost + qual.per_tuple + target->per_tuple) * stock->rows *
-			stage->kept;
+		(cpu_operator_cost + qual.per_tuple + target->per_tuple) * core->rows *
+			state->kept;
 }

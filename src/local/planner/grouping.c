@@ -16,16 +16,19 @@
 #include "local/executor/aggregate.h"
 #include "local/executor/operator.h"
 #include "local/executor/sortkey.h"
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 
 /* How many of all groups one participant gets. */
 static double
-groups_in_share(const Stage *stage)
+groups_in_share(const PathState *state)
 {
-	return clamp_row_est(stage->groups * stage->share_rows / stage->input_rows);
+	return clamp_row_est(state->groups * state->share_rows / state->input_rows);
 }
 
-/* Can the operator compute them all?  Also tells what columns it would need. */
+/*
+ * Can the operator compute all these aggregates?  The expressions that it needs
+ * as columns of the exchange are added to *columns.
+ */
 static bool
 operator_can_aggregate(List *aggregates, List **columns)
 {
@@ -40,6 +43,7 @@ operator_can_aggregate(List *aggregates, List **columns)
 	return true;
 }
 
+/* Do all these aggregates give the same result without duplicate rows? */
 static bool
 ignores_copies(List *aggregates)
 {
@@ -56,57 +60,62 @@ ignores_copies(List *aggregates)
 	return true;
 }
 
+/* Put a projection on a path, if it lacks some of these expressions. */
 static Path *
-add_columns(Stage *stage, Path *input, List *columns)
+add_columns(PathState *state, Path *input, List *columns)
 {
-	PathTarget *target = extend_target(stage->root, input->pathtarget, columns);
+	PathTarget *target = extend_target(state->root, input->pathtarget, columns);
 
 	if (list_length(target->exprs) == list_length(input->pathtarget->exprs))
 		return input;
-	return (Path *) create_projection_path(stage->root, input->parent, input,
+	return (Path *) create_projection_path(state->root, input->parent, input,
 										   target);
 }
 
+/*
+ * Build a local path for GROUP BY: an exchange, a sorted Agg and, if it can
+ * compute the aggregates, the operator.  Returns NULL if the input cannot be
+ * exchanged.
+ */
 Path *
-build_aggregate_path(Stage *stage, Path *input, List *having)
+build_aggregate_path(PathState *state, Path *input, List *having)
 {
-	PlannerInfo *root = stage->root;
+	PlannerInfo *root = state->root;
 	ExchangeSpec spec = {planned_group_clauses(root)};
 	List *aggregates = query_aggregates(root);
 	List *columns = NIL;
 	bool own = operator_can_aggregate(aggregates, &columns);
 	AggClauseCosts costs = {0};
 	Path *exchange;
-	Path *stock;
+	Path *core;
 	Path *path;
 
 	if (own)
-		input = add_columns(stage, input, columns);
-	if (!can_exchange(stage, input, &spec))
+		input = add_columns(state, input, columns);
+	if (!can_exchange(state, input, &spec))
 		return NULL;
 	if (ignores_copies(aggregates))
 		spec.keep = KEEP_DISTINCT;
-	exchange = create_exchange_path(stage, input, &spec, true);
+	exchange = create_exchange_path(state, input, &spec, true);
 
 	get_agg_clause_costs(root, AGGSPLIT_SIMPLE, &costs);
-	stock = (Path *) create_agg_path(
-		root, stage->rel, exchange,
+	core = (Path *) create_agg_path(
+		root, state->rel, exchange,
 		own ? extend_target(root, input->pathtarget, aggregates)
-			: stage->target,
+			: state->target,
 		AGG_SORTED, AGGSPLIT_SIMPLE, spec.keys, own ? NIL : having, &costs,
-		groups_in_share(stage));
+		groups_in_share(state));
 	if (!own)
-		return stock;
+		return core;
 
-	path = create_operator_path(stage, &aggregate_methods, stock, stage->target,
+	path = create_operator_path(state, &aggregate_methods, core, state->target,
 								having, NIL);
-	cost_operator(stage, path, stock, exchange,
+	cost_operator(state, path, core, exchange,
 				  costs.transCost.per_tuple * exchange->rows +
-					  costs.finalCost.per_tuple * stock->rows,
+					  costs.finalCost.per_tuple * core->rows,
 				  having);
-	path->rows =
-		clamp_row_est(stock->rows * clauselist_selectivity(root, having, 0,
-														   JOIN_INNER, NULL));
+	path->rows = clamp_row_est(
+		core->rows * clauselist_selectivity(root, having, 0, JOIN_INNER, NULL));
 	return path;
 }
 
@@ -116,13 +125,13 @@ build_aggregate_path(Stage *stage, Path *input, List *having)
  * estimate will not do here, as it takes several keys to be correlated.
  */
 static bool
-may_gain_nothing(Stage *stage, List *keys)
+may_gain_nothing(PathState *state, List *keys)
 {
-	PlannerInfo *root = stage->root;
+	PlannerInfo *root = state->root;
 	double groups = 1;
 	ListCell *lc;
 
-	if (stage->partial || root->parse->sortClause == NIL ||
+	if (state->partial || root->parse->sortClause == NIL ||
 		output_order_is_ignored(root))
 		return false;
 
@@ -133,27 +142,31 @@ may_gain_nothing(Stage *stage, List *keys)
 
 		if (sort_key_kind(clause->sortop, exprCollation(key)) == SORT_KEY_NONE)
 			return false;
-		groups *= estimate_num_groups(root, list_make1(key), stage->input_rows,
+		groups *= estimate_num_groups(root, list_make1(key), state->input_rows,
 									  NULL, NULL);
 	}
-	return groups > stage->input_rows * 0.75;
+	return groups > state->input_rows * 0.75;
 }
 
+/*
+ * Build a local path for DISTINCT ON: an exchange that keeps the first row of
+ * each group.  Returns NULL if the input cannot be exchanged.
+ */
 Path *
-build_distinct_path(Stage *stage, Path *input)
+build_distinct_path(PathState *state, Path *input)
 {
-	Query *query = stage->root->parse;
+	Query *query = state->root->parse;
 	ExchangeSpec spec = {query->distinctClause, NIL, KEEP_FIRST, 1};
 	Path *path;
 
 	/* ORDER BY begins with the keys, as far as it has them. */
 	spec.order = list_difference(query->sortClause, query->distinctClause);
-	if (!can_exchange(stage, input, &spec))
+	if (!can_exchange(state, input, &spec))
 		return NULL;
 
-	path = create_exchange_path(stage, input, &spec, true);
-	path->rows = may_gain_nothing(stage, spec.keys) ? input->rows
-													: groups_in_share(stage);
-	stage->kept = 1;
+	path = create_exchange_path(state, input, &spec, true);
+	path->rows = may_gain_nothing(state, spec.keys) ? input->rows
+													: groups_in_share(state);
+	state->kept = 1;
 	return path;
 }

@@ -11,8 +11,9 @@
 #include "jit/jit.h"
 #include "nodes/plannodes.h"
 
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 
+/* Is this a sequential scan that neither filters nor computes anything? */
 static bool
 is_plain_scan(Plan *plan)
 {
@@ -34,6 +35,10 @@ uncompiled_cost(const Path *exchange, Plan *input)
 		   (is_plain_scan(input) ? 0 : input->total_cost);
 }
 
+/*
+ * Withdraw the JIT options whose thresholds a plan passes only by the cost that
+ * compiling cannot reduce.
+ */
 void
 reconsider_jit(PlannedStmt *statement, Cost uncompiled)
 {

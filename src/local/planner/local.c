@@ -23,7 +23,7 @@
 #include "local/executor/exchange.h"
 #include "local/executor/operator.h"
 #include "local/planner/local.h"
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 #include "support/trace.h"
 
 /* How far the rows may outgrow their estimate within temp_file_limit. */
@@ -37,14 +37,14 @@ typedef struct Step
 	RelOptInfo *input;
 	List *clauses; /* the windows, or HAVING */
 	List *keys;	   /* unless there are several windows */
-	Stage stage;
+	PathState state;
 } Step;
 
 static bool local_execution_enabled = true;
 
 /* The path below one of the server's sorts, windows or groupings, or NULL. */
 static Path *
-stock_subpath(Path *path)
+core_subpath(Path *path)
 {
 	switch (nodeTag(path))
 	{
@@ -63,31 +63,33 @@ stock_subpath(Path *path)
 }
 
 /*
- * The hook is not told the active windows and their run conditions, but the
- * server's path has them.
+ * Return the query's active windows in the order of evaluation, and note their
+ * run conditions in the state.  The hook is told neither, but the server's path
+ * has them.
  */
 static List *
-active_windows(Stage *stage)
+active_windows(PathState *state)
 {
-	RelOptInfo *rel = stage->rel;
+	RelOptInfo *rel = state->rel;
 	List *windows = NIL;
 
-	stage->run_conditions = palloc0(
-		(list_length(stage->root->parse->windowClause) + 1) * sizeof(List *));
+	state->run_conditions = palloc0(
+		(list_length(state->root->parse->windowClause) + 1) * sizeof(List *));
 	for (Path *path = linitial(rel->pathlist);
-		 path != NULL && path->parent == rel; path = stock_subpath(path))
+		 path != NULL && path->parent == rel; path = core_subpath(path))
 	{
 		WindowAggPath *window = (WindowAggPath *) path;
 
 		if (!IsA(path, WindowAggPath))
 			continue;
 		windows = lcons(window->winclause, windows);
-		stage->run_conditions[window->winclause->winref] =
+		state->run_conditions[window->winclause->winref] =
 			window_run_condition(window);
 	}
 	return windows;
 }
 
+/* Has the server found a path for this step that needs no full sort? */
 static bool
 has_presorted_path(RelOptInfo *rel)
 {
@@ -98,7 +100,7 @@ has_presorted_path(RelOptInfo *rel)
 		Path *path = lfirst(lc);
 
 		while (path != NULL && path->parent == rel && !IsA(path, SortPath))
-			path = stock_subpath(path);
+			path = core_subpath(path);
 		if (path != NULL && path->parent != rel)
 			return true;
 	}
@@ -127,9 +129,9 @@ disguise_window_functions(Node *node, void *context)
  * computed once, so only their other hazards count.
  */
 static bool
-windows_are_parallel_safe(const Stage *stage, List *windows)
+windows_are_parallel_safe(const PathState *state, List *windows)
 {
-	PlannerInfo *root = stage->root;
+	PlannerInfo *root = state->root;
 	List *exprs = list_make1(root->processed_tlist);
 	ListCell *lc;
 
@@ -139,29 +141,34 @@ windows_are_parallel_safe(const Stage *stage, List *windows)
 
 		exprs =
 			lappend(exprs, list_make3(window->startOffset, window->endOffset,
-									  stage->run_conditions[window->winref]));
+									  state->run_conditions[window->winref]));
 	}
 	return is_parallel_safe(root,
 							disguise_window_functions((Node *) exprs, NULL));
 }
 
+/* Build a step's local path on an input.  Returns NULL if it can have none. */
 static Path *
-build_path(Step *step, Stage *stage, Path *input)
+build_path(Step *step, PathState *state, Path *input)
 {
-	stage->share_rows = Max(input->rows, 1);
-	stage->kept = 1;
+	state->share_rows = Max(input->rows, 1);
+	state->kept = 1;
 	if (step->kind == UPPERREL_WINDOW)
-		return build_window_path(stage, input, step->clauses);
+		return build_window_path(state, input, step->clauses);
 	if (step->kind == UPPERREL_GROUP_AGG)
-		return build_aggregate_path(stage, input, step->clauses);
-	return build_distinct_path(stage, input);
+		return build_aggregate_path(state, input, step->clauses);
+	return build_distinct_path(state, input);
 }
 
+/*
+ * Offer a step's local path on the cheapest partial input: below a Gather and,
+ * if it is partial to the end, as a partial path too.
+ */
 static void
 add_parallel_paths(Step *step)
 {
-	Stage stage = step->stage;
-	RelOptInfo *rel = stage.rel;
+	PathState state = step->state;
+	RelOptInfo *rel = state.rel;
 	Path *path;
 
 	if (step->input->partial_pathlist == NIL || !step->input->consider_parallel)
@@ -169,32 +176,32 @@ add_parallel_paths(Step *step)
 
 	/* The paths that the relation has by now stay as unsafe as they are. */
 	if (step->kind == UPPERREL_WINDOW &&
-		windows_are_parallel_safe(&stage, step->clauses))
+		windows_are_parallel_safe(&state, step->clauses))
 		rel->consider_parallel = true;
 	if (!rel->consider_parallel)
 		return;
 
-	stage.partial = true;
-	path = build_path(step, &stage, linitial(step->input->partial_pathlist));
-	if (path == NULL || (stage.partial && !path->parallel_safe))
+	state.partial = true;
+	path = build_path(step, &state, linitial(step->input->partial_pathlist));
+	if (path == NULL || (state.partial && !path->parallel_safe))
 		return;
-	add_path(rel, stage.partial ? gather_stage(&stage, path) : path);
+	add_path(rel, state.partial ? gather_partial_path(&state, path) : path);
 
 	/*
 	 * add_partial_path() may free a path, so it gets one of its own.  Above
 	 * set-returning functions, the server would take it to be unsafe again.
 	 */
-	if (stage.partial && !stage.root->parse->hasTargetSRFs)
+	if (state.partial && !state.root->parse->hasTargetSRFs)
 		add_partial_path(
 			rel,
-			build_path(step, &stage, linitial(step->input->partial_pathlist)));
+			build_path(step, &state, linitial(step->input->partial_pathlist)));
 }
 
 /* The share of a path's rows that a LIMIT or a cursor is going to ask for. */
 static double
 wanted_share(const Step *step, const Path *path)
 {
-	PlannerInfo *root = step->stage.root;
+	PlannerInfo *root = step->state.root;
 	Query *query = root->parse;
 	double share = root->tuple_fraction;
 
@@ -207,11 +214,13 @@ wanted_share(const Step *step, const Path *path)
 }
 
 /*
+ * Is one of the server's paths cheaper than any local path could be?
+ *
  * A local path must read all input before it returns a row.  If the server's is
  * done by then, or soon after, even planning another would be a loss.
  */
 static bool
-stock_path_suffices(const Step *step)
+core_path_suffices(const Step *step)
 {
 	RelOptInfo *input = step->input;
 	Cost least = least_exchange_cost(input->cheapest_total_path);
@@ -222,7 +231,7 @@ stock_path_suffices(const Step *step)
 			Min(least, least_exchange_cost(linitial(input->partial_pathlist)));
 	least += disabled_nodes_cost(input->cheapest_total_path);
 
-	foreach(lc, step->stage.rel->pathlist)
+	foreach(lc, step->state.rel->pathlist)
 	{
 		Path *path = lfirst(lc);
 
@@ -239,16 +248,16 @@ stock_path_suffices(const Step *step)
 static const char *
 find_obstacle(const Step *step)
 {
-	const Stage *stage = &step->stage;
-	const Path *stock = linitial(stage->rel->pathlist);
-	double bytes = exchanged_bytes(stage, step->input->cheapest_total_path);
+	const PathState *state = &step->state;
+	const Path *core = linitial(state->rel->pathlist);
+	double bytes = exchanged_bytes(state, step->input->cheapest_total_path);
 
-	if (input_order_may_matter(stage->root))
+	if (input_order_may_matter(state->root))
 		return "its input is an ordered subquery";
 
 	/* A result of few rows is soon sorted again. */
-	if (stock->rows > stage->input_rows / 10 &&
-		stored_in_result_order(stage->root, step->keys))
+	if (core->rows > state->input_rows / 10 &&
+		stored_in_result_order(state->root, step->keys))
 		return "its input is stored in the order of the result";
 
 	/* The server's plan might need no file at all. */
@@ -258,21 +267,22 @@ find_obstacle(const Step *step)
 	return NULL;
 }
 
+/* Offer the serial and the parallel local paths of a step, if they may pay. */
 static void
 add_step_paths(Step *step)
 {
-	Stage *stage = &step->stage;
+	PathState *state = &step->state;
 	Path *input = step->input->cheapest_total_path;
 	const char *obstacle;
-	Stage serial;
+	PathState serial;
 	Path *path;
 
-	if (stock_path_suffices(step))
+	if (core_path_suffices(step))
 		return;
 
-	stage->target = stage->root->upper_targets[step->kind];
-	stage->input_rows = Max(input->rows, 1);
-	stage->presorted = has_presorted_path(stage->rel);
+	state->target = state->root->upper_targets[step->kind];
+	state->input_rows = Max(input->rows, 1);
+	state->presorted = has_presorted_path(state->rel);
 	obstacle = find_obstacle(step);
 	if (obstacle != NULL)
 	{
@@ -280,7 +290,7 @@ add_step_paths(Step *step)
 		return;
 	}
 
-	serial = *stage;
+	serial = *state;
 	path = build_path(step, &serial, input);
 	if (path == NULL)
 	{
@@ -289,7 +299,7 @@ add_step_paths(Step *step)
 		return;
 	}
 	trace_decision("local execution of %s is offered", step->name);
-	add_path(stage->rel, path);
+	add_path(state->rel, path);
 	add_parallel_paths(step);
 }
 
@@ -320,12 +330,16 @@ add_unsorted_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 				root, output, linitial(input->partial_pathlist), target));
 }
 
+/*
+ * The create_upper_paths hook: offer local paths for windows, for GROUP BY with
+ * DISTINCT or ordered aggregates, and for DISTINCT ON.
+ */
 void
 add_local_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 				RelOptInfo *output, void *extra)
 {
 	Query *query = root->parse;
-	Step step = {.kind = kind, .input = input, .stage = {root, output}};
+	Step step = {.kind = kind, .input = input, .state = {root, output}};
 
 	if (!local_execution_enabled || IS_OTHER_REL(output) ||
 		output->pathlist == NIL || IS_DUMMY_REL(output) || input == NULL)
@@ -334,7 +348,7 @@ add_local_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 	if (kind == UPPERREL_WINDOW)
 	{
 		step.name = "windows";
-		step.clauses = active_windows(&step.stage);
+		step.clauses = active_windows(&step.state);
 		if (list_length(step.clauses) == 1)
 			step.keys =
 				linitial_node(WindowClause, step.clauses)->partitionClause;
@@ -358,6 +372,7 @@ add_local_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 		add_step_paths(&step);
 }
 
+/* Define the setting, and register the plan nodes for parallel workers. */
 void
 local_execution_init(void)
 {

@@ -15,10 +15,10 @@
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 #include "partitioning/definition.h"
 
-/* The level's Aggrefs and GroupingFuncs, each once. */
+/* The Aggrefs and GroupingFuncs of a query level, each once. */
 List *
 query_aggregates(PlannerInfo *root)
 {
@@ -37,6 +37,7 @@ query_aggregates(PlannerInfo *root)
 	return aggregates;
 }
 
+/* Has the aggregate a sort operator, as min() and max() have? */
 static bool
 is_minimum_or_maximum(Oid function)
 {
@@ -44,6 +45,7 @@ is_minimum_or_maximum(Oid function)
 									  ObjectIdGetDatum(function)));
 }
 
+/* Is the aggregate known not to depend on the order of its input? */
 static bool
 aggregate_ignores_order(Aggref *aggref)
 {
@@ -91,7 +93,10 @@ output_order_is_ignored(PlannerInfo *root)
 
 static bool reads_ordered_query(Query *query, PlannerInfo *root);
 
-/* The ORDER BY of DISTINCT ON is there to choose rows. */
+/*
+ * Are a query's rows sorted on purpose, by itself or by a subquery?  The ORDER
+ * BY of DISTINCT ON does not count, as it is there to choose rows.
+ */
 static bool
 is_ordered(Query *query, PlannerInfo *root)
 {
@@ -100,6 +105,7 @@ is_ordered(Query *query, PlannerInfo *root)
 	return reads_ordered_query(query, root);
 }
 
+/* Is any CTE of this query level, or of one above it, sorted on purpose? */
 static bool
 any_cte_is_ordered(PlannerInfo *root)
 {
@@ -118,6 +124,10 @@ any_cte_is_ordered(PlannerInfo *root)
 	return false;
 }
 
+/*
+ * Might a query read a subquery or CTE that is sorted on purpose?  A reference
+ * to a CTE is taken to read any CTE that root can see.
+ */
 static bool
 reads_ordered_query(Query *query, PlannerInfo *root)
 {
@@ -144,6 +154,7 @@ input_order_may_matter(PlannerInfo *root)
 	return reads_ordered_query(root->parse, root);
 }
 
+/* The correlation of an expression with its table's physical order. */
 static double
 physical_correlation(PlannerInfo *root, Node *expr)
 {

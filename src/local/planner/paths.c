@@ -21,7 +21,7 @@
 #include "internals/compat.h"
 #include "local/executor/exchange.h"
 #include "local/planner/local.h"
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 
 typedef struct LocalPath
 {
@@ -43,6 +43,7 @@ static planner_hook_type next_planner;
 /* Of the plan that is being made, unless the hook was bypassed. */
 static Planning *planning = NULL;
 
+/* Make the CustomScan for the path of an exchange or an operator. */
 static Plan *
 create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 				  List *targetlist, List *clauses, List *children)
@@ -53,6 +54,9 @@ create_local_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 
 	if (list_member_ptr(root->upper_rels[UPPERREL_GROUP_AGG], rel))
 		forget_presorted_aggregates(root);
+
+	/* An exchange destroys the order of its input. */
+	Assert(path->path.pathkeys == NIL);
 
 	outerPlan(plan) = child;
 	plan->scan.plan.targetlist = targetlist;
@@ -92,6 +96,10 @@ refer_to_child(CustomScan *plan)
 	}
 }
 
+/*
+ * The planner hook: plan a statement, and then finish its local nodes and
+ * reconsider JIT, neither of which can be done before setrefs.c has run.
+ */
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options,
 			   ParamListInfo parameters)
@@ -118,6 +126,7 @@ plan_statement(Query *query, const char *text, int options,
 	return statement;
 }
 
+/* Wrap a planner in the hook of local execution. */
 planner_hook_type
 with_local_execution(planner_hook_type planner)
 {
@@ -130,20 +139,21 @@ static const CustomPathMethods path_methods = {
 	.PlanCustomPath = create_local_plan,
 };
 
+/* Make a path with one child, without costs and without pathkeys. */
 static LocalPath *
-create_local_path(Stage *stage, const CustomScanMethods *methods, Path *child,
-				  PathTarget *target)
+create_local_path(PathState *state, const CustomScanMethods *methods,
+				  Path *child, PathTarget *target)
 {
 	LocalPath *local = palloc0(sizeof(LocalPath));
 	Path *path = &local->custom.path;
 
 	NodeSetTag(local, T_CustomPath);
 	path->pathtype = T_CustomScan;
-	path->parent = stage->rel;
+	path->parent = state->rel;
 	path->pathtarget = target;
 	path->rows = child->rows;
 	inherit_disabled_nodes(path, child);
-	path->parallel_safe = stage->rel->consider_parallel && child->parallel_safe;
+	path->parallel_safe = state->rel->consider_parallel && child->parallel_safe;
 	path->parallel_workers = child->parallel_workers;
 	local->custom.custom_paths = list_make1(child);
 	local->custom.methods = &path_methods;
@@ -163,6 +173,7 @@ find_column(const PathTarget *target, const SortGroupClause *clause)
 	return -1;
 }
 
+/* Copy SortGroupClauses, with column numbers in place of their references. */
 static List *
 refer_to_columns(const PathTarget *target, List *clauses)
 {
@@ -173,11 +184,13 @@ refer_to_columns(const PathTarget *target, List *clauses)
 	{
 		SortGroupClause *clause = lfirst(lc);
 
+		Assert(find_column(target, clause) >= 0);
 		clause->tleSortGroupRef = find_column(target, clause);
 	}
 	return copies;
 }
 
+/* How often an expression occurs in a list. */
 static int
 count_equal(List *exprs, Node *expr)
 {
@@ -189,9 +202,13 @@ count_equal(List *exprs, Node *expr)
 	return count;
 }
 
-/* Keys must be sortable too, for the overflow. */
+/*
+ * Can an exchange group this input as specified?  The keys must be hashable,
+ * and for the overflow also sortable.
+ */
 bool
-can_exchange(const Stage *stage, const Path *input, const ExchangeSpec *spec)
+can_exchange(const PathState *state, const Path *input,
+			 const ExchangeSpec *spec)
 {
 	List *exprs = input->pathtarget->exprs;
 	ListCell *lc;
@@ -215,7 +232,7 @@ can_exchange(const Stage *stage, const Path *input, const ExchangeSpec *spec)
 		Node *expr = lfirst(lc);
 		bool may_differ =
 			contain_volatile_functions(expr) ||
-			(stage->root->parse->groupingSets != NIL &&
+			(state->root->parse->groupingSets != NIL &&
 			 get_pathtarget_sortgroupref(input->pathtarget,
 										 foreach_current_index(lc)) != 0);
 
@@ -226,23 +243,26 @@ can_exchange(const Stage *stage, const Path *input, const ExchangeSpec *spec)
 	return true;
 }
 
-/* "across" is whether rows must move between the participants. */
+/*
+ * Make and cost the path of an exchange, for which can_exchange() must hold.
+ * "across" is whether rows must move between the participants.
+ */
 Path *
-create_exchange_path(Stage *stage, Path *input, const ExchangeSpec *spec,
+create_exchange_path(PathState *state, Path *input, const ExchangeSpec *spec,
 					 bool across)
 {
 	LocalPath *local = create_local_path(
-		stage, spec->keep == KEEP_FIRST ? &distinct_methods : &exchange_methods,
+		state, spec->keep == KEEP_FIRST ? &distinct_methods : &exchange_methods,
 		input, input->pathtarget);
 	Path *path = &local->custom.path;
 	ExchangeSpec planned = *spec;
-	double bytes = exchanged_bytes(stage, input);
+	double bytes = exchanged_bytes(state, input);
 
-	path->parallel_aware = stage->partial && across;
-	cost_exchange(stage, path, input, spec);
+	path->parallel_aware = state->partial && across;
+	cost_exchange(state, path, input, spec);
 
-	if (stage->partial && !across)
-		bytes *= input->rows / stage->input_rows;
+	if (state->partial && !across)
+		bytes *= input->rows / state->input_rows;
 	planned.keys = refer_to_columns(input->pathtarget, spec->keys);
 	planned.order = refer_to_columns(input->pathtarget, spec->order);
 	planned.kilobytes = (int) Min(bytes / 1024, PG_INT32_MAX);
@@ -250,13 +270,16 @@ create_exchange_path(Stage *stage, Path *input, const ExchangeSpec *spec,
 	return path;
 }
 
-/* The caller must cost it. */
+/*
+ * Put the operator on the server's nodes for the same job.  The caller must
+ * cost the path with cost_operator().
+ */
 Path *
-create_operator_path(Stage *stage, const CustomScanMethods *methods,
-					 Path *stock, PathTarget *target, List *filter,
+create_operator_path(PathState *state, const CustomScanMethods *methods,
+					 Path *core, PathTarget *target, List *filter,
 					 List *run_condition)
 {
-	LocalPath *local = create_local_path(stage, methods, stock, target);
+	LocalPath *local = create_local_path(state, methods, core, target);
 
 	local->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	local->filter = filter;
@@ -265,18 +288,20 @@ create_operator_path(Stage *stage, const CustomScanMethods *methods,
 }
 
 /*
+ * Put a Gather on a partial local path.
+ *
  * The server's row count ignores a window's run condition.  It is kept, so that
  * the plan above stays the same, but only rows that get by are charged for.
  */
 Path *
-gather_stage(Stage *stage, Path *partial)
+gather_partial_path(PathState *state, Path *partial)
 {
 	double rows =
-		clamp_row_est(partial->rows * stage->input_rows / stage->share_rows);
-	Path *path = (Path *) create_gather_path(stage->root, stage->rel, partial,
+		clamp_row_est(partial->rows * state->input_rows / state->share_rows);
+	Path *path = (Path *) create_gather_path(state->root, state->rel, partial,
 											 partial->pathtarget, NULL, &rows);
 
-	path->total_cost -= parallel_tuple_cost * rows * (1 - stage->kept);
+	path->total_cost -= parallel_tuple_cost * rows * (1 - state->kept);
 	return path;
 }
 

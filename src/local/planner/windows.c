@@ -2,9 +2,9 @@
  * windows.c
  *	  A local path for the windows of a query.
  *
- * Windows with the same keys, whose orders begin alike, form a run; the server
- * has put the longest order first.  Each run gets one exchange, which also
- * gives its windows the same order of peers, as SQL requires.  A run that
+ * Windows with the same keys, whose orders begin alike, form a set; the server
+ * has put the longest order first.  Each set gets one exchange, which also
+ * gives its windows the same order of peers, as SQL requires.  A set that
  * cannot have one is left to a Sort, above any Gather.
  */
 #include "postgres.h"
@@ -23,23 +23,24 @@
 #include "internals/compat.h"
 #include "local/executor/operator.h"
 #include "local/executor/window.h"
-#include "local/planner/stage.h"
+#include "local/planner/step.h"
 
 typedef struct WindowPlanner
 {
-	Stage *stage;
+	PathState *state;
 	List **functions;	/* by window reference */
-	List *conditions;	/* the run conditions of earlier runs */
+	List *conditions;	/* the run conditions of earlier sets */
 	List *distribution; /* keys whose groups each lie in one participant */
 } WindowPlanner;
 
-typedef struct WindowRun
+typedef struct WindowSet
 {
 	List *windows;
 	List *conditions;
 	bool last;
-} WindowRun;
+} WindowSet;
 
+/* Has the other window the first one's keys, and a prefix of its order? */
 static bool
 shares_exchange(WindowClause *first, WindowClause *other)
 {
@@ -51,11 +52,11 @@ shares_exchange(WindowClause *first, WindowClause *other)
 }
 
 /* Remove from a list its first window, and all that can share its exchange. */
-static WindowRun
-take_run(const Stage *stage, List **windows)
+static WindowSet
+take_set(const PathState *state, List **windows)
 {
 	WindowClause *first = linitial(*windows);
-	WindowRun run = {NIL};
+	WindowSet set = {NIL};
 	ListCell *lc;
 
 	foreach(lc, *windows)
@@ -64,13 +65,13 @@ take_run(const Stage *stage, List **windows)
 
 		if (!shares_exchange(first, window))
 			continue;
-		run.windows = lappend(run.windows, window);
-		run.conditions =
-			list_concat(run.conditions, stage->run_conditions[window->winref]);
+		set.windows = lappend(set.windows, window);
+		set.conditions =
+			list_concat(set.conditions, state->run_conditions[window->winref]);
 	}
-	*windows = list_difference_ptr(*windows, run.windows);
-	run.last = *windows == NIL;
-	return run;
+	*windows = list_difference_ptr(*windows, set.windows);
+	set.last = *windows == NIL;
+	return set;
 }
 
 /* The greatest value that "function < constant" or the like allows, or 0. */
@@ -107,14 +108,17 @@ condition_bound(OpExpr *condition, WindowFunc **function)
 	}
 }
 
-/* Rows can be dropped early only if no function looks at later ones. */
+/*
+ * Are all functions of a set row_number(), rank() or dense_rank()?  Rows can be
+ * dropped early only if no function looks at later ones.
+ */
 static bool
-only_counts_earlier_rows(WindowPlanner *planner, const WindowRun *run)
+only_counts_earlier_rows(WindowPlanner *planner, const WindowSet *set)
 {
 	ListCell *lc;
 	ListCell *function;
 
-	foreach(lc, run->windows)
+	foreach(lc, set->windows)
 	{
 		foreach(function,
 				planner->functions[lfirst_node(WindowClause, lc)->winref])
@@ -128,17 +132,20 @@ only_counts_earlier_rows(WindowPlanner *planner, const WindowRun *run)
 	return true;
 }
 
-/* Returns the run condition that the limit enforces, if there is one. */
+/*
+ * Turn a run condition such as "row_number() <= 3" into a limit of the
+ * exchange.  Returns the condition that the limit enforces, or NULL.
+ */
 static Expr *
-find_limit(WindowPlanner *planner, const WindowRun *run, ExchangeSpec *spec)
+find_limit(WindowPlanner *planner, const WindowSet *set, ExchangeSpec *spec)
 {
-	WindowClause *first = linitial(run->windows);
+	WindowClause *first = linitial(set->windows);
 	ListCell *lc;
 
-	if (!run->last || !only_counts_earlier_rows(planner, run))
+	if (!set->last || !only_counts_earlier_rows(planner, set))
 		return NULL;
 
-	foreach(lc, run->conditions)
+	foreach(lc, set->conditions)
 	{
 		WindowFunc *function;
 		int64 bound = IsA(lfirst(lc), OpExpr)
@@ -161,22 +168,22 @@ find_limit(WindowPlanner *planner, const WindowRun *run, ExchangeSpec *spec)
 }
 
 /*
- * The operator's cost for each row, or -1 if it cannot compute the run.  It
- * cannot pass on rows that have failed a run condition, as later runs need.
+ * The operator's cost for each row, or -1 if it cannot compute the set.  It
+ * cannot pass on rows that have failed a run condition, as later sets need.
  */
 static Cost
-operator_cost(WindowPlanner *planner, const WindowRun *run)
+operator_cost(WindowPlanner *planner, const WindowSet *set)
 {
 	Cost cost = 0;
 	ListCell *lc;
 	ListCell *cell;
 
-	if ((!run->last && run->conditions != NIL) ||
+	if ((!set->last && set->conditions != NIL) ||
 		!can_evaluate_freely(
-			(Node *) list_concat_copy(planner->conditions, run->conditions)))
+			(Node *) list_concat_copy(planner->conditions, set->conditions)))
 		return -1;
 
-	foreach(lc, run->windows)
+	foreach(lc, set->windows)
 	{
 		WindowClause *window = lfirst(lc);
 
@@ -192,115 +199,124 @@ operator_cost(WindowPlanner *planner, const WindowRun *run)
 				return -1;
 			cost_qual_eval(&arguments,
 						   list_make2(function->args, function->aggfilter),
-						   planner->stage->root);
+						   planner->state->root);
 			cost += cpu_operator_cost + arguments.per_tuple;
 		}
 	}
 	return cost;
 }
 
-/* Each node adds its functions to its input, unless it has the final target. */
+/*
+ * Add a WindowAgg for each window of a set.  Each adds its functions to its
+ * input's columns, except that the query's topmost gets the final target, if
+ * one is given.
+ */
 static Path *
-add_stock_nodes(WindowPlanner *planner, const WindowRun *run, Path *path,
-				PathTarget *final)
+add_core_nodes(WindowPlanner *planner, const WindowSet *set, Path *path,
+			   PathTarget *final)
 {
-	Stage *stage = planner->stage;
+	PathState *state = planner->state;
 	List *conditions = list_copy(planner->conditions);
 	ListCell *lc;
 
-	foreach(lc, run->windows)
+	foreach(lc, set->windows)
 	{
 		WindowClause *window = lfirst(lc);
 		List *functions = planner->functions[window->winref];
-		bool top = run->last && window == llast(run->windows);
+		bool top = set->last && window == llast(set->windows);
 
 		path = (Path *) create_windowagg_path(
-			stage->root, stage->rel, path,
+			state->root, state->rel, path,
 			top && final != NULL
 				? final
-				: extend_target(stage->root, path->pathtarget, functions),
-			functions, stage->run_conditions[window->winref], window,
+				: extend_target(state->root, path->pathtarget, functions),
+			functions, state->run_conditions[window->winref], window,
 			top ? conditions : NIL, top);
 		if (!top)
 			conditions =
-				list_concat(conditions, stage->run_conditions[window->winref]);
+				list_concat(conditions, state->run_conditions[window->winref]);
 	}
 	return path;
 }
 
+/* Compute a set of windows as the server would, above a Gather and a Sort. */
 static Path *
-add_sorted_run(WindowPlanner *planner, const WindowRun *run, Path *path,
+add_sorted_set(WindowPlanner *planner, const WindowSet *set, Path *path,
 			   const ExchangeSpec *spec)
 {
-	Stage *stage = planner->stage;
+	PathState *state = planner->state;
 	List *pathkeys = make_pathkeys_for_sortclauses(
-		stage->root, list_concat_copy(spec->keys, spec->order),
-		stage->root->processed_tlist);
+		state->root, list_concat_copy(spec->keys, spec->order),
+		state->root->processed_tlist);
 
-	if (stage->partial)
-		path = gather_stage(stage, path);
-	stage->partial = false;
+	if (state->partial)
+		path = gather_partial_path(state, path);
+	state->partial = false;
 	if (!pathkeys_contained_in(pathkeys, path->pathkeys))
-		path = (Path *) create_sort_path(stage->root, stage->rel, path,
+		path = (Path *) create_sort_path(state->root, state->rel, path,
 										 pathkeys, -1);
-	return add_stock_nodes(planner, run, path, stage->target);
+	return add_core_nodes(planner, set, path, state->target);
 }
 
+/* Compute a set of windows above an exchange, by the operator if possible. */
 static Path *
-add_local_run(WindowPlanner *planner, const WindowRun *run, Path *path,
+add_local_set(WindowPlanner *planner, const WindowSet *set, Path *path,
 			  ExchangeSpec *spec)
 {
-	Stage *stage = planner->stage;
-	Cost cost = operator_cost(planner, run);
+	PathState *state = planner->state;
+	Cost cost = operator_cost(planner, set);
 	bool across = planner->distribution == NIL ||
 				  list_difference(planner->distribution, spec->keys) != NIL;
-	List *conditions = list_delete_ptr(list_copy(run->conditions),
-									   find_limit(planner, run, spec));
-	Path *exchange = create_exchange_path(stage, path, spec, across);
-	Path *stock;
+	List *conditions = list_delete_ptr(list_copy(set->conditions),
+									   find_limit(planner, set, spec));
+	Path *exchange = create_exchange_path(state, path, spec, across);
+	Path *core;
 
 	if (across)
 		planner->distribution = spec->keys;
 	if (cost < 0)
-		return add_stock_nodes(planner, run, exchange, stage->target);
+		return add_core_nodes(planner, set, exchange, state->target);
 
-	stock = add_stock_nodes(planner, run, exchange, NULL);
-	path = run->last ? create_operator_path(stage, &window_methods, stock,
-											stage->target, planner->conditions,
+	core = add_core_nodes(planner, set, exchange, NULL);
+	path = set->last ? create_operator_path(state, &window_methods, core,
+											state->target, planner->conditions,
 											conditions)
-					 : create_operator_path(stage, &window_methods, stock,
-											stock->pathtarget, NIL, NIL);
-	cost_operator(stage, path, stock, exchange,
-				  cost * exchange->rows * stage->kept, conditions);
+					 : create_operator_path(state, &window_methods, core,
+											core->pathtarget, NIL, NIL);
+	cost_operator(state, path, core, exchange,
+				  cost * exchange->rows * state->kept, conditions);
 	return path;
 }
 
-/* The windows are the query's active ones, in the order of evaluation. */
+/*
+ * Build a local path for the query's active windows, which are given in the
+ * order of evaluation.  Returns NULL if none of them can have an exchange.
+ */
 Path *
-build_window_path(Stage *stage, Path *path, List *windows)
+build_window_path(PathState *state, Path *path, List *windows)
 {
-	PlannerInfo *root = stage->root;
+	PlannerInfo *root = state->root;
 	WindowPlanner planner = {
-		stage, find_window_functions((Node *) root->processed_tlist,
+		state, find_window_functions((Node *) root->processed_tlist,
 									 list_length(root->parse->windowClause))
 				   ->windowFuncs};
 	bool exchanged = false;
 
 	for (List *rest = windows; rest != NIL;)
 	{
-		WindowRun run = take_run(stage, &rest);
-		WindowClause *first = linitial(run.windows);
+		WindowSet set = take_set(state, &rest);
+		WindowClause *first = linitial(set.windows);
 		ExchangeSpec spec = {first->partitionClause, first->orderClause};
 
-		if (can_exchange(stage, path, &spec))
+		if (can_exchange(state, path, &spec))
 		{
-			path = add_local_run(&planner, &run, path, &spec);
+			path = add_local_set(&planner, &set, path, &spec);
 			exchanged = true;
 		}
 		else
-			path = add_sorted_run(&planner, &run, path, &spec);
+			path = add_sorted_set(&planner, &set, path, &spec);
 		planner.conditions =
-			list_concat_copy(planner.conditions, run.conditions);
+			list_concat_copy(planner.conditions, set.conditions);
 	}
 	return exchanged ? path : NULL;
 }

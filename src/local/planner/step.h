@@ -1,17 +1,20 @@
 /*
- * stage.h
+ * step.h
  *	  The planning of one step of a query: its windows, grouping or DISTINCT ON.
  */
-#ifndef PARTEXEC_LOCAL_STAGE_H
-#define PARTEXEC_LOCAL_STAGE_H
+#ifndef PARTEXEC_LOCAL_STEP_H
+#define PARTEXEC_LOCAL_STEP_H
 
 #include "nodes/extensible.h"
 #include "nodes/pathnodes.h"
 
 #include "local/executor/spec.h"
 
-/* A path is built twice: on a complete input, and on a partial one. */
-typedef struct Stage
+/*
+ * The state of building one local path.  A step has its path built twice: on a
+ * complete input, and on a partial one.
+ */
+typedef struct PathState
 {
 	PlannerInfo *root;
 	RelOptInfo *rel;
@@ -27,32 +30,32 @@ typedef struct Stage
 	double kept;	 /* the share of rows within the limit */
 
 	List **run_conditions; /* of windows, by their reference */
-} Stage;
+} PathState;
 
 /* These return NULL if the step cannot be done locally. */
-extern Path *build_window_path(Stage *stage, Path *path, List *windows);
-extern Path *build_aggregate_path(Stage *stage, Path *input, List *having);
-extern Path *build_distinct_path(Stage *stage, Path *input);
+extern Path *build_window_path(PathState *state, Path *path, List *windows);
+extern Path *build_aggregate_path(PathState *state, Path *input, List *having);
+extern Path *build_distinct_path(PathState *state, Path *input);
 
 /* paths.c.  Here a specification's clauses refer to the query's target list. */
-extern bool can_exchange(const Stage *stage, const Path *input,
+extern bool can_exchange(const PathState *state, const Path *input,
 						 const ExchangeSpec *spec);
-extern Path *create_exchange_path(Stage *stage, Path *input,
+extern Path *create_exchange_path(PathState *state, Path *input,
 								  const ExchangeSpec *spec, bool across);
-extern Path *create_operator_path(Stage *stage,
-								  const CustomScanMethods *methods, Path *stock,
+extern Path *create_operator_path(PathState *state,
+								  const CustomScanMethods *methods, Path *core,
 								  PathTarget *target, List *filter,
 								  List *run_condition);
-extern Path *gather_stage(Stage *stage, Path *partial);
+extern Path *gather_partial_path(PathState *state, Path *partial);
 extern PathTarget *extend_target(PlannerInfo *root, PathTarget *target,
 								 List *exprs);
 
 /* cost.c */
-extern double exchanged_bytes(const Stage *stage, const Path *input);
+extern double exchanged_bytes(const PathState *state, const Path *input);
 extern Cost least_exchange_cost(const Path *input);
-extern void cost_exchange(Stage *stage, Path *path, const Path *input,
+extern void cost_exchange(PathState *state, Path *path, const Path *input,
 						  const ExchangeSpec *spec);
-extern void cost_operator(const Stage *stage, Path *path, Path *stock,
+extern void cost_operator(const PathState *state, Path *path, Path *core,
 						  const Path *exchange, Cost own, List *filter);
 
 /* jit.c */
