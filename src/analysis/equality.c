@@ -21,12 +21,14 @@ typedef struct VarUses
 	Equality equality;
 } VarUses;
 
+/* Does a collation, if there is one, take only identical strings as equal? */
 static bool
 is_deterministic(Oid collation)
 {
 	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
 }
 
+/* Are values of a type that are equal in this sense known to be identical? */
 bool
 equal_means_identical(Oid type, Equality equality)
 {
@@ -57,6 +59,7 @@ equal_means_identical(Oid type, Equality equality)
 	}
 }
 
+/* Is an operator known to give one result for all values that are equal? */
 static bool
 operator_agrees(Oid opno, Oid collation, Equality equality)
 {
@@ -72,7 +75,10 @@ operator_agrees(Oid opno, Oid collation, Equality equality)
 
 static bool tells_apart(Node *node, VarUses *uses);
 
-/* Here the Var may stand as an operand, though not within one. */
+/*
+ * As tells_apart(), for the operands of a test that agrees with the equality.
+ * There the Var may stand as an operand, though not within one.
+ */
 static bool
 operands_tell_apart(List *operands, VarUses *uses)
 {
@@ -87,6 +93,7 @@ operands_tell_apart(List *operands, VarUses *uses)
 	return false;
 }
 
+/* Might an expression give different results for equal values of the Var? */
 static bool
 tells_apart(Node *node, VarUses *uses)
 {

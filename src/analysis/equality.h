@@ -2,8 +2,8 @@
  * equality.h
  *	  Does a filter treat equal values alike?
  */
-#ifndef PARTEXEC_PUSHDOWN_EQUALITY_H
-#define PARTEXEC_PUSHDOWN_EQUALITY_H
+#ifndef PARTEXEC_EQUALITY_H
+#define PARTEXEC_EQUALITY_H
 
 #include "nodes/parsenodes.h"
 

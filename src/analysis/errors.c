@@ -20,7 +20,10 @@
 #include "analysis/lineage.h"
 #include "internals/compat.h"
 
-/* Does the value differ between rows, or between runs if it is not planned? */
+/*
+ * Can an expression's value differ between rows, or between executions of a
+ * plan that was made without the parameters' values?
+ */
 static bool
 varies(Node *node, bool *params_known)
 {
@@ -44,13 +47,17 @@ varies(Node *node, bool *params_known)
 	}
 }
 
-/* The planner evaluates such an operand of a comparison for its estimate. */
+/*
+ * Has an expression one value, which is known when the statement is planned?
+ * The planner evaluates such an operand of a comparison for its estimate.
+ */
 static bool
 is_pseudo_constant(Node *expr, bool params_known)
 {
 	return !varies(expr, &params_known) && !contain_volatile_functions(expr);
 }
 
+/* The string of a text constant, or NULL for any other expression. */
 static char *
 text_constant(Node *expr)
 {
@@ -62,7 +69,10 @@ text_constant(Node *expr)
 	return TextDatumGetCString(constant->constvalue);
 }
 
-/* LIKE fails when it comes upon an escape character that ends the pattern. */
+/*
+ * Is a LIKE pattern known not to fail?  LIKE fails when it comes upon an escape
+ * character that ends the pattern.
+ */
 static bool
 is_safe_pattern(const char *pattern)
 {
@@ -70,6 +80,7 @@ is_safe_pattern(const char *pattern)
 		   (pattern[0] == '\0' || pattern[strlen(pattern) - 1] != '\\');
 }
 
+/* Is this a unit that extract() accepts for dates and timestamps alike? */
 static bool
 is_calendar_unit(const char *unit)
 {
@@ -84,7 +95,10 @@ is_calendar_unit(const char *unit)
 	return false;
 }
 
-/* A leakproof function raises no error that depends on its arguments. */
+/*
+ * Is a call known to succeed on all values?  A leakproof function raises no
+ * error that depends on its arguments, and a few others are listed here.
+ */
 static bool
 is_safe_function(Oid function, List *args, Oid collation)
 {
@@ -112,8 +126,9 @@ is_safe_function(Oid function, List *args, Oid collation)
 }
 
 /*
- * A B-tree operator must order all values of its type.  One on arrays or rows
- * fails if their elements have no order.
+ * Is an operator a comparison that cannot fail?  A B-tree operator must order
+ * all values of its type, but one on arrays or rows fails if their elements
+ * have no order.
  */
 bool
 is_safe_comparison(Oid opno)
@@ -126,6 +141,7 @@ is_safe_comparison(Oid opno)
 		   get_op_btree_interpretation(opno) != NIL;
 }
 
+/* Would a call fail because no collation could be chosen for its strings? */
 static bool
 lacks_collation(List *args, Oid collation)
 {
@@ -135,6 +151,7 @@ lacks_collation(List *args, Oid collation)
 
 static bool can_fail_walker(Node *node, bool *params_known);
 
+/* Can an operator, or one of its arguments, raise an error? */
 static bool
 operator_can_fail(Oid opno, List *args, Oid collation, bool *params_known)
 {
@@ -205,6 +222,7 @@ node_can_fail(Node *node)
 	}
 }
 
+/* The walker of can_fail().  A node that is not listed is taken to fail. */
 static bool
 can_fail_walker(Node *node, bool *params_known)
 {
@@ -257,6 +275,10 @@ can_fail(Node *node, bool params_known)
 	return can_fail_walker(node, &params_known);
 }
 
+/*
+ * Has an expression an aggregate, a window function or a subquery?  Those
+ * cannot be evaluated at another query level.
+ */
 static bool
 is_tied_to_level(Node *node, void *context)
 {

@@ -2,8 +2,8 @@
  * errors.h
  *	  Could evaluating something on more rows raise an error?
  */
-#ifndef PARTEXEC_PUSHDOWN_ERRORS_H
-#define PARTEXEC_PUSHDOWN_ERRORS_H
+#ifndef PARTEXEC_ERRORS_H
+#define PARTEXEC_ERRORS_H
 
 #include "nodes/parsenodes.h"
 

@@ -23,7 +23,7 @@ typedef struct KeySearch
 	void *arg;
 } KeySearch;
 
-/* Does the level compute an output row from several input rows? */
+/* Does a query level compute an output row from several input rows? */
 bool
 combines_rows(const Query *query)
 {
@@ -33,7 +33,10 @@ combines_rows(const Query *query)
 		   query->setOperations != NULL;
 }
 
-/* Does it, or a subquery in its FROM clause, combine rows or read a CTE? */
+/*
+ * Does combines_rows() hold for a query, or for a subquery in its FROM clause?
+ * With or_cte, a reference to a CTE counts too.
+ */
 bool
 contains_combining_level(Query *query, bool or_cte)
 {
@@ -52,6 +55,7 @@ contains_combining_level(Query *query, bool or_cte)
 	return combines_rows(query);
 }
 
+/* Does a clause of GROUP BY, PARTITION BY or DISTINCT name the key? */
 static bool
 clause_is_key(const KeySearch *search, SortGroupClause *clause)
 {
@@ -61,6 +65,7 @@ clause_is_key(const KeySearch *search, SortGroupClause *clause)
 						  search->arg);
 }
 
+/* Does one of these SortGroupClauses name the key? */
 static bool
 clauses_have_key(const KeySearch *search, List *clauses)
 {
@@ -74,6 +79,22 @@ clauses_have_key(const KeySearch *search, List *clauses)
 	return false;
 }
 
+/* Is every window of the query partitioned by the key? */
+static bool
+windows_have_key(const KeySearch *search)
+{
+	ListCell *lc;
+
+	foreach(lc, search->query->windowClause)
+	{
+		WindowClause *window = lfirst(lc);
+
+		if (!clauses_have_key(search, window->partitionClause))
+			return false;
+	}
+	return true;
+}
+
 /* Does some grouping set leave out a column that is the key? */
 bool
 grouping_sets_omit_key(Query *query, KeyMatcher is_key, void *arg)
@@ -83,11 +104,16 @@ grouping_sets_omit_key(Query *query, KeyMatcher is_key, void *arg)
 	ListCell *lc;
 	ListCell *set;
 
-	foreach(lc, sets != NIL ? query->groupClause : NIL)
+	if (sets == NIL)
+		return false;
+
+	foreach(lc, query->groupClause)
 	{
 		SortGroupClause *clause = lfirst(lc);
 
-		foreach(set, clause_is_key(&search, clause) ? sets : NIL)
+		if (!clause_is_key(&search, clause))
+			continue;
+		foreach(set, sets)
 		{
 			if (!list_member_int(lfirst(set), (int) clause->tleSortGroupRef))
 				return true;
@@ -105,7 +131,6 @@ clause_spanning_groups(Query *query, KeyMatcher is_key, void *arg)
 {
 	KeySearch search = {query, is_key, arg};
 	bool grouped = query->groupClause != NIL || query->groupingSets != NIL;
-	ListCell *lc;
 
 	if (grouped && (!clauses_have_key(&search, query->groupClause) ||
 					grouping_sets_omit_key(query, is_key, arg)))
@@ -113,14 +138,8 @@ clause_spanning_groups(Query *query, KeyMatcher is_key, void *arg)
 	if (!grouped && (query->hasAggs || query->havingQual != NULL))
 		return "an aggregate";
 
-	foreach(lc, query->hasWindowFuncs ? query->windowClause : NIL)
-	{
-		WindowClause *window = lfirst(lc);
-
-		if (!clauses_have_key(&search, window->partitionClause))
-			return "a window";
-	}
-
+	if (query->hasWindowFuncs && !windows_have_key(&search))
+		return "a window";
 	if (query->distinctClause != NIL &&
 		!clauses_have_key(&search, query->distinctClause))
 		return "DISTINCT";

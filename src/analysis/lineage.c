@@ -61,7 +61,10 @@ strip_relabel(Node *expr)
 	}
 }
 
-/* The expression of an output column; NULL for a whole row or another type. */
+/*
+ * The expression in a subquery's target list that a Var on that subquery stands
+ * for.  Returns NULL for a whole row, or if the Var has another type.
+ */
 Expr *
 output_for_var(Query *query, const Var *var)
 {
@@ -72,7 +75,10 @@ output_for_var(Query *query, const Var *var)
 	return (Expr *) ungrouped(query, (Node *) entry->expr);
 }
 
-/* Is this a NOT NULL column of a table, in a level with no outer join? */
+/*
+ * Is an expression a NOT NULL column of a table, in a query level that has no
+ * outer join?
+ */
 bool
 is_never_null(Query *query, Expr *expr)
 {

@@ -37,6 +37,7 @@ enum Argument
 	ARGUMENT_OTHERS
 };
 
+/* The SQL of a block, which is given as text or as the row type of a view. */
 static char *
 query_text(FunctionCallInfo call)
 {
@@ -56,7 +57,10 @@ query_text(FunctionCallInfo call)
 	return psprintf("SELECT * FROM %s", relation_sql_name(view));
 }
 
-/* Judge the statement as a package would, for one that holds no rows. */
+/*
+ * Refuse a query that cannot be a block, and return its hazards.  It is judged
+ * as for a package that holds no rows.
+ */
 static Hazards
 check_statement(const Job *job)
 {
@@ -80,6 +84,7 @@ check_statement(const Job *job)
 	return hazards;
 }
 
+/* Divide the source into packages, and apply "others" to uncovered rows. */
 static List *
 find_packages(const Partitioning *partitioning, Others others)
 {
@@ -96,6 +101,7 @@ find_packages(const Partitioning *partitioning, Others others)
 				   division_others(partitioning, division->packages));
 }
 
+/* Report which server computes a share, or why none does. */
 static void
 trace_shipping(const Share *share)
 {
@@ -107,6 +113,7 @@ trace_shipping(const Share *share)
 					   share->package->name, share->shipment.why_local);
 }
 
+/* Make a share of each package, and sort them into local and remote ones. */
 static void
 place_shares(Block *block, List *packages)
 {
@@ -159,7 +166,10 @@ table_hazard(const Block *block)
 	return NULL;
 }
 
-/* Would the caller be done before workers are up?  Only where costs tell. */
+/*
+ * Would the caller be done with the local shares before workers have started?
+ * Costs cannot tell that for opaque or volatile functions.
+ */
 static bool
 is_little_work(const Block *block)
 {
@@ -176,7 +186,10 @@ is_little_work(const Block *block)
 			   parallel_setup_cost;
 }
 
-/* "workers" is zero if the user has not said. */
+/*
+ * Decide how many local shares are computed at a time.  "workers" is zero if
+ * the user has not said, and "hazard" is any known reason to use none.
+ */
 static void
 choose_degree(Block *block, int workers, const char *hazard)
 {
@@ -204,6 +217,7 @@ choose_degree(Block *block, int workers, const char *hazard)
 					   block->why_serial);
 }
 
+/* Decide whether to route the source to the packages in one pass. */
 static void
 consider_spool(Block *block)
 {
@@ -225,6 +239,7 @@ consider_spool(Block *block)
 		trace_decision("routing the source to %d packages in one pass", shares);
 }
 
+/* The work of block_arrange(), under the block's snapshot. */
 static void
 arrange(Block *block, FunctionCallInfo call, List *filters)
 {
@@ -262,6 +277,8 @@ arrange(Block *block, FunctionCallInfo call, List *filters)
 }
 
 /*
+ * Find a block's packages, and decide where each is computed.
+ *
  * "call" is one of partexec.query(), and "filters" are conditions that the
  * caller will apply to the rows.  The block lives in the current memory
  * context.

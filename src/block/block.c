@@ -12,7 +12,7 @@
 
 static planner_hook_type next_planner;
 
-/* Has this process ever started a statement that has one? */
+/* Has this process ever started a statement that has a block? */
 bool blocks_in_use = false;
 
 /* The statement being planned has one block, and tolerates parallel mode. */
@@ -21,6 +21,7 @@ static bool block_is_alone = false;
 /* The innermost running executor, unless it will stop short of its last row. */
 static const EState *completing = NULL;
 
+/* Call the next planner, with block_is_alone set for that time. */
 static PlannedStmt *
 plan_with(bool alone, Query *parse, const char *text, int options,
 		  ParamListInfo parameters)
@@ -49,6 +50,11 @@ plan_tied_query(Query *query, const char *text, int options)
 	return plan_with(false, query, text, options, NULL);
 }
 
+/*
+ * The planner hook.  Within a package, it lets a foreign server compute what it
+ * can.  Outside, it finds out whether a block's workers may go on running while
+ * the rest of the statement does.
+ */
 static PlannedStmt *
 block_planner(Query *parse, const char *text, int options,
 			  ParamListInfo parameters)
@@ -67,6 +73,7 @@ block_planner(Query *parse, const char *text, int options,
 					 options, parameters);
 }
 
+/* Wrap a planner in the hook of blocks. */
 planner_hook_type
 with_blocks(planner_hook_type planner)
 {
@@ -74,19 +81,21 @@ with_blocks(planner_hook_type planner)
 	return block_planner;
 }
 
-/* For each function in FROM. */
+/* Give a function in FROM the path of a block, if it is partexec.query(). */
 void
 add_block_path(RelOptInfo *rel, RangeTblEntry *rte)
 {
 	consider_block(rel, rte, block_is_alone);
 }
 
+/* Is this the innermost running executor, and will it fetch all its rows? */
 bool
 runs_to_completion(const EState *estate)
 {
 	return estate == completing;
 }
 
+/* Run an executor, and note meanwhile whether it will fetch all its rows. */
 void
 run_with_blocks(ExecutorRun_hook_type run, QueryDesc *query,
 				ScanDirection direction, uint64 count EXECUTE_ONCE(bool once))
@@ -108,13 +117,17 @@ run_with_blocks(ExecutorRun_hook_type run, QueryDesc *query,
 	PG_END_TRY();
 }
 
+/* Register the plan node, so that plans that have it can be read back. */
 void
 block_init(void)
 {
 	RegisterCustomScanMethods(&block_scan_methods);
 }
 
-/* Calling it loads the library in time for the first block's paths. */
+/*
+ * The support function of partexec.query().  It does nothing, but the planner's
+ * call of it loads the library in time for the first block's paths.
+ */
 PG_FUNCTION_INFO_V1(partexec_query_support);
 Datum
 partexec_query_support(PG_FUNCTION_ARGS)

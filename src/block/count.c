@@ -29,8 +29,9 @@ job_needs_count(const Job *job)
 }
 
 /*
- * The shares of a query for each package's number and rows, where it can be
- * shipped.
+ * For each share, make a shipment that returns its package's id and the number
+ * of rows that it selects.  A package whose count cannot be shipped is checked
+ * here and now.
  */
 static List *
 ship_counts(const Job *job, List *shares, TupleDesc columns)
@@ -62,6 +63,7 @@ ship_counts(const Job *job, List *shares, TupleDesc columns)
 	return counts;
 }
 
+/* Fail if the package of a remote share selects more than max_rows. */
 void
 check_remote_selections(const Job *job, List *shares)
 {

@@ -20,6 +20,7 @@
 #include "block/execution.h"
 #include "support/trace.h"
 
+/* Route the source into a spool, with a bucket for each local share. */
 static void
 write_spool(Block *block)
 {
@@ -42,6 +43,10 @@ write_spool(Block *block)
 	block->job.spool = spool;
 }
 
+/*
+ * Connect to the foreign servers.  If there are local shares too, set the
+ * servers going now, so that they work meanwhile.
+ */
 static void
 begin_remote_shares(Block *block)
 {
@@ -60,6 +65,7 @@ begin_remote_shares(Block *block)
 		remotes_dispatch(block->remotes);
 }
 
+/* The workers' next row.  At the end, leave parallel mode and return NULL. */
 static TupleTableSlot *
 next_from_team(Block *block)
 {
@@ -73,10 +79,16 @@ next_from_team(Block *block)
 	return NULL;
 }
 
+/*
+ * Hand all local shares to parallel workers, if any start.  Unless the
+ * statement may stay in parallel mode, store all their rows now.
+ */
 static void
 launch_team(Block *block, bool may_stay_parallel)
 {
 	TupleTableSlot *row;
+
+	Assert(block->why_serial == NULL);
 
 	block->team = team_launch(&block->job, block->local_shares, block->degree,
 							  &block->launched);
@@ -90,10 +102,16 @@ launch_team(Block *block, bool may_stay_parallel)
 		tuplestore_puttupleslot(block->stored, row);
 }
 
+/*
+ * Start the foreign servers and the workers of an arranged block.
+ * may_stay_parallel says that the caller tolerates parallel mode between rows.
+ */
 void
 block_begin(Block *block, bool may_stay_parallel)
 {
 	MemoryContext old = MemoryContextSwitchTo(block->context);
+
+	Assert(!block->begun);
 
 	block->begun = true;
 	block->stored = tuplestore_begin_heap(false, false, work_mem);
@@ -112,6 +130,10 @@ block_begin(Block *block, bool may_stay_parallel)
 	MemoryContextSwitchTo(old);
 }
 
+/*
+ * Begin the next local share in this process.  If it cannot stream, run it to
+ * its end and store its rows.
+ */
 static void
 begin_local_share(Block *block)
 {
@@ -120,6 +142,8 @@ begin_local_share(Block *block)
 	LocalShare *local = local_begin(&block->job, share->package, position,
 									&share->outcome, block->may_go_parallel);
 	DestReceiver *receiver;
+
+	Assert(block->team == NULL && block->streaming == NULL);
 
 	ExecClearTuple(block->stored_row);
 	tuplestore_clear(block->stored);
@@ -137,6 +161,7 @@ begin_local_share(Block *block)
 	receiver->rDestroy(receiver);
 }
 
+/* The next row of the workers, else of this process, else of the servers. */
 static TupleTableSlot *
 next_row(Block *block)
 {
@@ -169,7 +194,10 @@ next_row(Block *block)
 			   : NULL;
 }
 
-/* NULL at the end.  The row is valid until the next call. */
+/*
+ * Return a block's next row, or NULL at the end.  The row is valid until the
+ * next call.
+ */
 TupleTableSlot *
 block_next(Block *block)
 {
@@ -184,7 +212,7 @@ block_next(Block *block)
 	return row;
 }
 
-/* Stop whatever still runs.  What EXPLAIN shows stays. */
+/* Stop whatever still runs for a block.  What EXPLAIN shows of it stays. */
 void
 block_end(Block *block)
 {
@@ -202,7 +230,10 @@ block_end(Block *block)
 	block->stored = NULL;
 }
 
-/* For calls that have not become a plan node. */
+/*
+ * partexec.query() as a set-returning function, for calls that have not become
+ * a plan node.  It runs the block to its end at once.
+ */
 PG_FUNCTION_INFO_V1(partexec_query);
 Datum
 partexec_query(PG_FUNCTION_ARGS)

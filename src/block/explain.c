@@ -7,6 +7,7 @@
 #include "block/execution.h"
 #include "internals/compat.h"
 
+/* Where a share is computed, in words. */
 static const char *
 share_place(const Share *share)
 {
@@ -17,6 +18,7 @@ share_place(const Share *share)
 	return share->outcome.place == PLACE_CALLER ? "caller" : "local";
 }
 
+/* Show a share as one line, for text format. */
 static void
 explain_share_line(const Share *share, const char *name, ExplainState *es)
 {
@@ -34,6 +36,7 @@ explain_share_line(const Share *share, const char *name, ExplainState *es)
 						es);
 }
 
+/* Show one package of a block, for EXPLAIN VERBOSE. */
 static void
 explain_share(const Block *block, const Share *share, ExplainState *es)
 {
@@ -63,6 +66,7 @@ explain_share(const Block *block, const Share *share, ExplainState *es)
 	ExplainCloseGroup("Package", NULL, true, es);
 }
 
+/* Show what foreign servers compute, and why other packages are not shipped. */
 static void
 explain_shipping(const Block *block, ExplainState *es)
 {
@@ -103,6 +107,7 @@ explain_shipping(const Block *block, ExplainState *es)
 		ExplainPropertyList("Not Shipped", reasons, es);
 }
 
+/* Show a block's packages, its degree of parallelism and its shipping. */
 void
 block_explain(const Block *block, ExplainState *es)
 {

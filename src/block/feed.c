@@ -29,6 +29,7 @@
 #include "support/catalog.h"
 #include "support/trace.h"
 
+/* Try to ship a query of the current package.  The query is not changed. */
 static Shipment
 shipment_for(Query *query)
 {
@@ -40,7 +41,10 @@ shipment_for(Query *query)
 	return shipment;
 }
 
-/* A query with the same columns.  It keeps the tables, for rights and locks. */
+/*
+ * Build a query with the same columns that gets its rows from remote_rows().
+ * It keeps the tables in its range table, for rights and locks.
+ */
 static Query *
 call_remote_rows(Query *query)
 {
@@ -91,7 +95,8 @@ call_remote_rows(Query *query)
 }
 
 /*
- * The literals of an INSERT's SELECT have no type yet, and nobody reads them.
+ * Replace outputs of type unknown by NULLs.  These are literals in the SELECT
+ * of an INSERT, which the parser has copied into the INSERT's own target list.
  */
 static void
 blank_untyped_columns(Query *query)
@@ -107,6 +112,7 @@ blank_untyped_columns(Query *query)
 	}
 }
 
+/* Replace a SELECT by a call of remote_rows(), if one server can compute it. */
 static Query *
 feed_query(Query *query)
 {
@@ -140,7 +146,10 @@ inserted_query(Query *statement)
 	return rte->rtekind == RTE_SUBQUERY && !rte->lateral ? rte : NULL;
 }
 
-/* For a statement of a package, with its selection in. */
+/*
+ * Let a foreign server compute what a statement of the current package reads,
+ * if one can.  The statement has its selection already.
+ */
 Query *
 feed_from_server(Query *statement, ParamListInfo parameters)
 {
@@ -167,6 +176,7 @@ feed_from_server(Query *statement, ParamListInfo parameters)
 	return statement;
 }
 
+/* Run a shipment, and store its rows as a function's result. */
 static void
 store_remote_rows(Shipment *shipment, ReturnSetInfo *result)
 {
@@ -182,6 +192,7 @@ store_remote_rows(Shipment *shipment, ReturnSetInfo *result)
 	ExecDropSingleTupleTableSlot(row);
 }
 
+/* Run a query on this server, and store its rows as a function's result. */
 static void
 store_local_rows(Query *query, ReturnSetInfo *result)
 {
@@ -199,6 +210,10 @@ store_local_rows(Query *query, ReturnSetInfo *result)
 	FreeQueryDesc(local);
 }
 
+/*
+ * remote_rows(): return the rows of a serialized query, from its foreign server
+ * if it can still be shipped, and otherwise computed here.
+ */
 PG_FUNCTION_INFO_V1(partexec_remote_rows);
 Datum
 partexec_remote_rows(PG_FUNCTION_ARGS)

@@ -28,6 +28,7 @@ call_of(RangeTblEntry *rte)
 		->funcexpr;
 }
 
+/* Make the CustomScan of a block's path, in the form that scan.h describes. */
 static Plan *
 block_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		   List *clauses, List *children)
@@ -60,6 +61,7 @@ static const CustomPathMethods block_path_methods = {
 	.PlanCustomPath = block_plan,
 };
 
+/* Has the call no dropped column, and is its whole row never referred to? */
 static bool
 reads_plain_columns(RelOptInfo *rel, RangeTblEntry *rte)
 {
@@ -75,7 +77,10 @@ reads_plain_columns(RelOptInfo *rel, RangeTblEntry *rte)
 		   list_length(names) == list_length(rte->eref->colnames);
 }
 
-/* "alone" is what the plan keeps as BLOCK_ALONE. */
+/*
+ * Replace the function scan of partexec.query() by a PartExecBlock, where that
+ * can do the job.  "alone" is what the plan keeps as BLOCK_ALONE.
+ */
 void
 consider_block(RelOptInfo *rel, RangeTblEntry *rte, bool alone)
 {

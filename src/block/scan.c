@@ -33,12 +33,16 @@ typedef struct BlockScanState
 	TupleTableSlot *kept_row;
 } BlockScanState;
 
+/* Initialize the node.  The block itself is arranged when a row is needed. */
 static void
 block_scan_begin(CustomScanState *node, EState *estate, int eflags)
 {
 	BlockScanState *state = (BlockScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	TupleDesc columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+
+	/* Each share is planned by the process that computes it. */
+	Assert(outerPlan(plan) == NULL && plan->custom_plans == NIL);
 
 	blocks_in_use = true;
 	state->call = linitial(plan->custom_exprs);
@@ -60,7 +64,10 @@ block_scan_begin(CustomScanState *node, EState *estate, int eflags)
 					   get_func_name(state->call->funcid));
 }
 
-/* Does it need a value from another node, which plain EXPLAIN does not have? */
+/*
+ * Does an expression need a value from another plan node?  Plain EXPLAIN does
+ * not have those.
+ */
 static bool
 needs_execution(Node *node, void *unused)
 {
@@ -72,7 +79,10 @@ needs_execution(Node *node, void *unused)
 	return expression_tree_walker(node, needs_execution, unused);
 }
 
-/* A copy of a qual that means the same in any process. */
+/*
+ * Copy a qual so that it means the same in any process: parameters become
+ * constants, and Vars refer to the first range table entry.
+ */
 static Node *
 detach_filter(Node *node, PlanState *parent)
 {
@@ -123,6 +133,7 @@ outer_filters(PlanState *node, bool executing)
 	return filters;
 }
 
+/* Evaluate the arguments of partexec.query(), and arrange the block. */
 static void
 arrange_block(BlockScanState *state, bool executing)
 {
@@ -146,6 +157,7 @@ arrange_block(BlockScanState *state, bool executing)
 	MemoryContextSwitchTo(old);
 }
 
+/* The next row: a kept one after a rescan, or else a new one of the block. */
 static TupleTableSlot *
 next_row(BlockScanState *state)
 {
@@ -161,6 +173,9 @@ next_row(BlockScanState *state)
 	return row;
 }
 
+/*
+ * The access method for ExecScan(), which begins the block on its first call.
+ */
 static TupleTableSlot *
 block_scan_next(ScanState *node)
 {
@@ -187,7 +202,10 @@ block_scan_next(ScanState *node)
 	return ExecStoreVirtualTuple(result);
 }
 
-/* A statement that locks rows reads whole rows, and has a function scan. */
+/*
+ * The recheck method for ExecScan(), with nothing to check.  A statement that
+ * locks rows reads whole rows, and so has a function scan instead.
+ */
 static bool
 block_scan_recheck(ScanState *node, TupleTableSlot *row)
 {
@@ -212,7 +230,9 @@ block_scan_end(CustomScanState *node)
 }
 
 /*
- * This is also called after each FETCH of a cursor, which has no workers left.
+ * End the block if its workers still run, so that parallel mode ends with the
+ * statement.  This is also called after each FETCH of a cursor, which has no
+ * workers left.
  */
 static void
 block_scan_shutdown(CustomScanState *node)
@@ -223,6 +243,7 @@ block_scan_shutdown(CustomScanState *node)
 		block_end(state->block);
 }
 
+/* Go back to the kept rows if no argument has changed, or else start afresh. */
 static void
 block_scan_rescan(CustomScanState *node)
 {
@@ -243,6 +264,10 @@ block_scan_rescan(CustomScanState *node)
 	MemoryContextReset(state->context);
 }
 
+/*
+ * Explain the block.  Plain EXPLAIN arranges it for that, if its arguments can
+ * be evaluated without executing anything.
+ */
 static void
 block_scan_explain(CustomScanState *node, List *ancestors, ExplainState *es)
 {

@@ -13,8 +13,7 @@
 
 enum BlockPrivate
 {
-	BLOCK_ALONE,  /* Boolean: the rest of the statement tolerates parallel mode
-				   */
+	BLOCK_ALONE,  /* Boolean: may the statement run in parallel mode? */
 	BLOCK_COLUMNS /* the columns' names */
 };
 

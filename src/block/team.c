@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/tqueue.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -68,6 +69,7 @@ struct Team
 
 PGDLLEXPORT void partexec_block_worker(dsm_segment *segment, shm_toc *toc);
 
+/* Order assignments by falling weight, and then by position. */
 static int
 heaviest_first(const void *a, const void *b)
 {
@@ -85,6 +87,10 @@ shared_team_size(int count)
 	return offsetof(SharedTeam, assignments) + count * sizeof(Assignment);
 }
 
+/*
+ * Build a SharedTeam in local memory, and append the encoded packages to
+ * "packages".
+ */
 static SharedTeam *
 shared_team_create(const Job *job, List *shares, StringInfo packages)
 {
@@ -118,6 +124,9 @@ shared_team_create(const Job *job, List *shares, StringInfo packages)
 	return shared;
 }
 
+/*
+ * Enter parallel mode, and put the job and its shares into a parallel context.
+ */
 static void
 create_context(Team *team, const Job *job, int workers)
 {
@@ -148,6 +157,7 @@ create_context(Team *team, const Job *job, int workers)
 	pg_atomic_init_u32(&team->shared->next, 0);
 }
 
+/* The queue through which a worker sends its rows. */
 static shm_mq *
 queue_of(shm_toc *toc, int worker)
 {
@@ -155,7 +165,10 @@ queue_of(shm_toc *toc, int worker)
 					   worker * QUEUE_SIZE);
 }
 
-/* Enters parallel mode until team_end().  NULL if no worker is to be had. */
+/*
+ * Launch workers for some shares, and stay in parallel mode until team_end().
+ * Returns NULL, outside that mode again, if no worker is to be had.
+ */
 Team *
 team_launch(const Job *job, List *shares, int workers, int *launched)
 {
@@ -183,11 +196,16 @@ team_launch(const Job *job, List *shares, int workers, int *launched)
 	return NULL;
 }
 
-/* NULL at the end.  The row is valid until the next call. */
+/*
+ * Return the next row of any worker, or NULL at the end.  The row is valid
+ * until the next call.
+ */
 MinimalTuple
 team_next(Team *team)
 {
 	int empty = 0;
+
+	Assert(IsInParallelMode());
 
 	while (team->nqueues > 0)
 	{
@@ -224,6 +242,9 @@ team_next(Team *team)
 	return NULL;
 }
 
+/*
+ * Stop the workers, copy the outcomes to the shares, and leave parallel mode.
+ */
 void
 team_end(Team *team)
 {
@@ -240,6 +261,7 @@ team_end(Team *team)
 	parallel_end(team->context);
 }
 
+/* Rebuild the job in a worker, from what create_context() has stored. */
 static Job *
 restore_job(shm_toc *toc, SharedTeam *shared)
 {
@@ -267,12 +289,16 @@ restore_job(shm_toc *toc, SharedTeam *shared)
 	return job;
 }
 
-/* The server's receiver would leave the queue at the end of the first share. */
+/*
+ * An rShutdown callback that does nothing.  That of the server's tuple queue
+ * receiver would leave the queue at the end of the first share.
+ */
 static void
 stay_attached(DestReceiver *receiver)
 {
 }
 
+/* The main function of a parallel worker: compute shares until none is left. */
 void
 partexec_block_worker(dsm_segment *segment, shm_toc *toc)
 {

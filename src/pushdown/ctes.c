@@ -34,6 +34,7 @@ typedef struct Reference
 	List *filters; /* those that need no other relation */
 } Reference;
 
+/* Why a CTE may be neither filtered nor copied, or NULL. */
 static const char *
 why_left_alone(CommonTableExpr *cte)
 {
@@ -48,6 +49,7 @@ why_left_alone(CommonTableExpr *cte)
 	return NULL;
 }
 
+/* Is a copy for this reference safe, chosen by the rewrite, and affordable? */
 static bool
 may_copy(Rewrite *rewrite, const Reference *reference)
 {
@@ -64,8 +66,9 @@ may_copy(Rewrite *rewrite, const Reference *reference)
 }
 
 /*
- * A copy is fenced like the CTE was, unless nothing that the planner might move
- * across its boundary can split a group, or fail on a row that it hid.
+ * Does the copy of a CTE need an OFFSET 0?  It is fenced as the CTE was, unless
+ * nothing that the planner might move across its boundary can split a group, or
+ * fail on a row that it hid.
  */
 static bool
 needs_fence(const Rewrite *rewrite, Query *body)
@@ -78,6 +81,7 @@ needs_fence(const Rewrite *rewrite, Query *body)
 	return !rewrite->may_flatten;
 }
 
+/* May the reference run many times for one run of the level with the CTE? */
 static bool
 is_read_repeatedly(const Reference *reference)
 {
@@ -92,7 +96,10 @@ is_read_repeatedly(const Reference *reference)
 	return false;
 }
 
-/* Give a reference a copy, if that gains a filter or it is the last one. */
+/*
+ * Turn a reference into a subquery with a copy of the CTE, if the copy gains a
+ * filter or no other reference is left.  Returns whether that was done.
+ */
 static bool
 make_private_copy(const Reference *reference, List *filters, bool last)
 {
@@ -121,6 +128,7 @@ make_private_copy(const Reference *reference, List *filters, bool last)
 	return true;
 }
 
+/* A ConditionMapper that gives up conditions on subqueries or outer rows. */
 static Node *
 if_self_contained(Node *condition, void *arg)
 {
@@ -139,6 +147,10 @@ body_of_reference(QueryLevel *level, const RangeTblEntry *rte)
 	return why_left_alone(cte) == NULL ? copy_of_cte(cte, rte) : NULL;
 }
 
+/*
+ * Give a filtered reference a private copy of its CTE.  Failing that, note it
+ * and its filters at the level that has the CTE, for visit_shared_ctes().
+ */
 void
 visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 {
@@ -147,6 +159,8 @@ visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 	QueryLevel *owner = level;
 	const char *reason;
 	ListCell *lc;
+
+	Assert(rte->rtekind == RTE_CTE);
 
 	if (rte->self_reference)
 		return;
@@ -177,6 +191,7 @@ visit_cte_reference(QueryLevel *level, RangeTblEntry *rte, List *filters)
 	owner->references = lappend(owner->references, reference);
 }
 
+/* A ConditionMapper that only counts. */
 static Node *
 count_condition(Node *condition, void *count)
 {
@@ -250,7 +265,10 @@ shared_filters(QueryLevel *body, List *references)
 	return inherited;
 }
 
-/* Returns false if nothing needs the CTE any more. */
+/*
+ * Visit the body of a CTE, with the OR of its references' filters.  Returns
+ * false if nothing needs the CTE any more.
+ */
 static bool
 visit_shared_cte(QueryLevel *owner, CommonTableExpr *cte)
 {

@@ -16,6 +16,7 @@
 #include "internals/compat.h"
 #include "pushdown/filter.h"
 
+/* A copy of a filter, with another expression. */
 static Condition *
 filter_with(const Condition *filter, Node *expr)
 {
@@ -42,6 +43,7 @@ add_filter(List *filters, const Condition *filter, Node *expr)
 	return filters;
 }
 
+/* The expressions of a list of filters. */
 List *
 filter_exprs(List *filters)
 {
@@ -53,6 +55,10 @@ filter_exprs(List *filters)
 	return exprs;
 }
 
+/*
+ * Split an expression at its ANDs.  Unlike make_ands_implicit(), this also
+ * splits nested ones, which the planner has not flattened yet.
+ */
 List *
 conjuncts_of(Node *expr)
 {
@@ -98,6 +104,7 @@ weaken(Node *expr, ConditionMapper map, void *arg)
 	return (Node *) makeBoolExpr(((BoolExpr *) expr)->boolop, kept, -1);
 }
 
+/* Replace the Vars of the next query level up, for move_down(). */
 static Node *
 move_down_mutator(Node *node, List *columns)
 {
@@ -186,7 +193,7 @@ has_outer_vars_walker(Node *node, void *context)
 	return expression_tree_walker(node, has_outer_vars_walker, context);
 }
 
-/* Does it, outside subqueries, read a row of an enclosing query? */
+/* Does an expression, outside its subqueries, read an enclosing query's row? */
 bool
 has_outer_vars(Node *expr)
 {

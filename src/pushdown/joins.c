@@ -33,6 +33,7 @@ typedef struct Extraction
 	int rti;
 } Extraction;
 
+/* Add the conjuncts of a WHERE or ON clause to a list of facts. */
 static List *
 add_quals(QueryLevel *level, List *facts, Node *quals)
 {
@@ -56,7 +57,10 @@ relations_of(Node *node)
 	return get_relids_in_jointree(node, false);
 }
 
-/* An outer join is inner on a side whose NULL rows the facts reject. */
+/*
+ * The type of a join, given the facts above it.  An outer join is inner on a
+ * side whose NULL rows the facts reject.
+ */
 static JoinType
 effective_type(JoinExpr *join, List *facts)
 {
@@ -107,8 +111,10 @@ add_facts_within(QueryLevel *level, List *facts, Node *node)
 }
 
 /*
- * Removing a row from the nullable side of a join can put a row of NULLs in
- * its place.  So of the facts above, only those on other relations hold there.
+ * The facts that hold on the nullable side of an outer join.
+ *
+ * Removing a row from that side can put a row of NULLs in its place.  So of the
+ * facts above, only those on other relations hold there.
  */
 static List *
 facts_on_nullable_side(QueryLevel *level, List *facts, JoinExpr *join,
@@ -161,7 +167,10 @@ distribute_facts(QueryLevel *level, Node *node, List *facts, List **result)
 	}
 }
 
-/* If this is a safe equality of the relation with one other, say with which. */
+/*
+ * If an expression is a strict, movable equality between relation rti and one
+ * other, return it and set *other.  Otherwise return NULL.
+ */
 OpExpr *
 as_join_equality(QueryLevel *level, Node *expr, int rti, int *other)
 {
@@ -182,6 +191,7 @@ as_join_equality(QueryLevel *level, Node *expr, int rti, int *other)
 	return op;
 }
 
+/* A ConditionMapper that keeps the movable conditions on one relation. */
 static Node *
 condition_on_relation(Node *condition, void *arg)
 {
@@ -204,7 +214,7 @@ condition_on_relation(Node *condition, void *arg)
 	return NULL;
 }
 
-/* What the facts say about one relation in so many words. */
+/* The filters on a relation that the facts state, without equalities' help. */
 static List *
 direct_filters(QueryLevel *level, List *facts, int rti)
 {
@@ -293,6 +303,7 @@ plain_filters(QueryLevel *level, List *facts, int rti)
 	return transitive_filters(level, facts, rti, &seen);
 }
 
+/* Has the query a range table entry for which is_reducible() holds? */
 static bool
 has_reducible_entry(Query *query)
 {

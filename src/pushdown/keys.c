@@ -77,8 +77,9 @@ select_from_relation(QueryLevel *level, int rti, List *filters, Node *key)
 }
 
 /*
- * The same keys, and perhaps more, come cheaper from the input of a subquery
- * or CTE than from its windows and groups.  Returns NULL if they do not.
+ * Build a subquery for the keys of a subquery or CTE that reads only its input.
+ * That gives the same keys, and perhaps more, without computing its windows and
+ * groups.  Returns NULL if that is not possible or not safe.
  */
 static Query *
 select_from_input(QueryLevel *level, int rti, List *filters, Node *key)
@@ -278,7 +279,8 @@ is_single_value(Node *expr)
 
 /*
  * If the condition is "expression IN (subquery)", or compares an expression
- * with a subquery's aggregate, and is safe but for that subquery, return it.
+ * with a subquery's aggregate, and is safe but for that subquery, return the
+ * subquery.  Otherwise return NULL.
  */
 static Query *
 subquery_compared_with(QueryLevel *level, Node *condition)

@@ -41,6 +41,10 @@ move_into(Query *query, Node *expr)
 	return ungrouped(query, move_down(expr, query->targetList));
 }
 
+/*
+ * A KeyMatcher: is this grouping column the one that a condition uses, and does
+ * the condition treat its equal values alike?
+ */
 static bool
 column_is_key(Expr *expr, Oid eqop, void *arg)
 {
@@ -52,6 +56,8 @@ column_is_key(Expr *expr, Oid eqop, void *arg)
 }
 
 /*
+ * Does the statement as written compute this column for each input row?
+ *
  * A shared CTE on one table computes its keys for every row that passes its
  * WHERE clause.  On those rows, even a key that can fail raises no new error.
  * But the planner may add parts of HAVING to that clause.
@@ -64,6 +70,7 @@ is_computed_for_all(QueryLevel *level, Node *column)
 		   !expression_returns_set(column);
 }
 
+/* Build "CASE WHEN guard THEN condition ELSE false END". */
 static Node *
 only_if(Node *guard, Node *condition)
 {
@@ -80,6 +87,7 @@ only_if(Node *guard, Node *condition)
 	return (Node *) result;
 }
 
+/* Note for the trace what keeps a filter out of a level.  Returns NULL. */
 static Node *
 stays_above(QueryLevel *level, const char *obstacle)
 {
@@ -141,6 +149,7 @@ on_input_row(Query *query, Node *expr, bool params_known)
 	return move_into(query, expr);
 }
 
+/* A ConditionMapper for on_input_row(). */
 static Node *
 condition_on_rows(Node *condition, void *arg)
 {
@@ -149,6 +158,7 @@ condition_on_rows(Node *condition, void *arg)
 	return on_input_row(level->query, condition, level->rewrite->params_known);
 }
 
+/* A ConditionMapper that keeps what may pass a security barrier. */
 static Node *
 if_leakproof(Node *condition, void *arg)
 {
@@ -179,6 +189,7 @@ inherit(QueryLevel *level, RangeTblEntry *rte, const Condition *filter,
 	return result;
 }
 
+/* Is the expression free of system columns and whole-row references? */
 static bool
 reads_only_columns(Node *expr)
 {
@@ -260,6 +271,7 @@ condition_on_duplicates(Node *condition, void *arg)
 	return condition;
 }
 
+/* Note at each leaf of a set operation the filters that can reach it. */
 static void
 distribute_to_arms(Node *node, List *filters, List **result)
 {

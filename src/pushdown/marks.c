@@ -20,6 +20,7 @@ typedef enum MarkSlot
 	MARK_COLUMNS   /* from here on, the columns that are filtered inside */
 } MarkSlot;
 
+/* Is this a subquery or CTE reference that mark_entry() has given marks? */
 bool
 is_marked(const RangeTblEntry *rte)
 {
@@ -27,6 +28,7 @@ is_marked(const RangeTblEntry *rte)
 		   rte->values_lists != NIL;
 }
 
+/* The address of one of an entry's marks. */
 static int *
 mark_slot(const RangeTblEntry *rte, MarkSlot slot)
 {
@@ -34,9 +36,12 @@ mark_slot(const RangeTblEntry *rte, MarkSlot slot)
 	return &lfirst_int(list_nth_cell(rte->values_lists, slot));
 }
 
+/* Give an entry an id, and the initial values of the other marks. */
 void
 mark_entry(RangeTblEntry *rte, int id)
 {
+	Assert(rte->rtekind != RTE_VALUES);
+
 	rte->values_lists = list_make4_int(id, false, false, 1);
 }
 
@@ -46,7 +51,10 @@ entry_id(const RangeTblEntry *rte)
 	return *mark_slot(rte, MARK_ID);
 }
 
-/* The fence itself is added when the subquery has been visited. */
+/*
+ * Note whether an entry's subquery needs a fence.  The fence itself is added
+ * when the subquery has been visited.
+ */
 void
 set_entry_fenced(RangeTblEntry *rte, bool fenced)
 {
@@ -72,6 +80,7 @@ is_marked_source(const RangeTblEntry *rte)
 	return rte->rtekind == RTE_RELATION && rte->values_lists != NIL;
 }
 
+/* Note that a copy of a CTE may be computed many times. */
 void
 mark_repeated(RangeTblEntry *rte)
 {

@@ -31,6 +31,7 @@ typedef struct GroupKey
 	Oid eqop;
 } GroupKey;
 
+/* A KeyMatcher: is this the GroupKey's expression, under its operator? */
 static bool
 is_group_key(Expr *expr, Oid eqop, void *arg)
 {
@@ -75,7 +76,7 @@ group_keys(QueryLevel *level)
 	return keys;
 }
 
-/* The operand of an operator must have its type, if only by name. */
+/* Relabel an expression to the input type of an operator, if it has another. */
 static Expr *
 as_operand(Node *expr, Oid opno)
 {
@@ -89,6 +90,7 @@ as_operand(Node *expr, Oid opno)
 									exprCollation(expr), COERCE_IMPLICIT_CAST);
 }
 
+/* Build "expr IS NULL". */
 static Node *
 is_null(Expr *expr)
 {
@@ -100,7 +102,10 @@ is_null(Expr *expr)
 	return (Node *) test;
 }
 
-/* "keys IN (the probe's keys)"; but NULL is a group too, and equals nothing. */
+/*
+ * Build "keys IN (the probe's keys)".  NULL is a group too, and equals nothing,
+ * so rows with a NULL key all pass.
+ */
 static Node *
 in_matching_groups(QueryLevel *level, List *keys, Query *probe)
 {
@@ -130,7 +135,10 @@ in_matching_groups(QueryLevel *level, List *keys, Query *probe)
 	return (Node *) make_orclause(lappend(arms, make_semi_join(tests, probe)));
 }
 
-/* As written, a shared CTE on one table tests each row, whatever can fail. */
+/*
+ * May a level's input be read once more, as a probe?  As written, a shared CTE
+ * on one table tests each row, so there a probe raises no new error.
+ */
 static bool
 may_repeat_input(QueryLevel *level, Query *input)
 {

@@ -28,6 +28,7 @@ typedef struct Inlining
 	int depth; /* below the level that has the CTE */
 } Inlining;
 
+/* Does may_gain_from_pushdown() hold for a subquery in this expression? */
 static bool
 has_promising_sublink(Node *node, void *context)
 {
@@ -38,7 +39,10 @@ has_promising_sublink(Node *node, void *context)
 	return expression_tree_walker(node, has_promising_sublink, context);
 }
 
-/* This runs for many short statements, so it looks at little but range tables. */
+/*
+ * Has the query a CTE, or a subquery in FROM that combines rows?  This runs for
+ * many short statements, so it looks at little but range tables.
+ */
 bool
 may_gain_from_pushdown(Query *query)
 {
@@ -71,9 +75,12 @@ copy_of_cte(CommonTableExpr *cte, const RangeTblEntry *reference)
 	return castNode(Query, body);
 }
 
+/* Make a CTE's range table entry one of a subquery, as inline_cte() does. */
 void
 turn_into_subquery(RangeTblEntry *reference, Query *subquery)
 {
+	Assert(reference->rtekind == RTE_CTE);
+
 	reference->rtekind = RTE_SUBQUERY;
 	reference->subquery = subquery;
 	reference->ctename = NULL;
@@ -83,6 +90,7 @@ turn_into_subquery(RangeTblEntry *reference, Query *subquery)
 	reference->colcollations = NIL;
 }
 
+/* Replace each reference to a CTE by a copy of its body. */
 static bool
 inline_references(Node *node, Inlining *inlining)
 {
@@ -103,6 +111,7 @@ inline_references(Node *node, Inlining *inlining)
 	return false;
 }
 
+/* Does a tree hold the self-reference of a recursive CTE? */
 static bool
 has_recursion(Node *node, void *context)
 {
@@ -116,7 +125,10 @@ has_recursion(Node *node, void *context)
 	return expression_tree_walker(node, has_recursion, context);
 }
 
-/* Returns false if it takes the planner to tell whether one is inlined. */
+/*
+ * Inline those CTEs of a query level that the planner would.  Returns false if
+ * it takes the planner to tell whether one is inlined.
+ */
 static bool
 inline_ctes(Query *query, Rewrite *rewrite)
 {
@@ -144,7 +156,10 @@ inline_ctes(Query *query, Rewrite *rewrite)
 	return true;
 }
 
-/* Returns true to refuse the statement. */
+/*
+ * Inline the CTEs of all query levels, and give each subquery and CTE reference
+ * an id.  Returns true if the statement must not be rewritten.
+ */
 static bool
 prepare_levels(Node *node, Rewrite *rewrite)
 {

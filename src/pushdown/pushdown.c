@@ -1,6 +1,6 @@
 /*
  * pushdown.c
- *	  Push-down of filters and join keys: its settings, and its entry from the planner.
+ *	  Push-down of filters and join keys: its settings and its planner hook.
  */
 #include "postgres.h"
 
@@ -23,6 +23,7 @@ static int forced_strategy = STRATEGY_NONE;
 
 static planner_hook_type next_planner;
 
+/* The planner hook: search among rewrites if the statement may gain by one. */
 static PlannedStmt *
 pushdown_planner(Query *query, const char *query_string, int cursor_options,
 				 ParamListInfo params)
@@ -34,6 +35,7 @@ pushdown_planner(Query *query, const char *query_string, int cursor_options,
 	return plan_with_pushdown(query, &call, forced_strategy);
 }
 
+/* Wrap a planner in the hook of push-down. */
 planner_hook_type
 with_pushdown(planner_hook_type planner)
 {
@@ -41,6 +43,7 @@ with_pushdown(planner_hook_type planner)
 	return pushdown_planner;
 }
 
+/* Define the settings of push-down. */
 void
 pushdown_init(void)
 {

@@ -31,6 +31,10 @@
 /* A site is an entry's id and a step.  A collision only ties two choices. */
 #define STEPS_PER_ENTRY 256
 
+/*
+ * Does this rewrite take an optional step at the entry with this id?  The site
+ * is noted, so that the search can try the opposite there.
+ */
 bool
 step_is_chosen(Rewrite *rewrite, int id, int step)
 {
@@ -53,6 +57,7 @@ count_levels_walker(Node *node, int *count)
 	return query_tree_walker((Query *) node, count_levels_walker, count, 0);
 }
 
+/* The number of query levels in a query or an expression. */
 int
 count_levels(Node *node)
 {
@@ -62,7 +67,10 @@ count_levels(Node *node)
 	return count;
 }
 
-/* The budget keeps copies of copies from growing exponentially. */
+/*
+ * Charge a copy of a tree to the rewrite's budget, or return false if that is
+ * used up.  The budget keeps copies of copies from growing exponentially.
+ */
 bool
 afford_copy(Rewrite *rewrite, Node *node)
 {
@@ -77,6 +85,7 @@ afford_copy(Rewrite *rewrite, Node *node)
 	return true;
 }
 
+/* Note a decision for partexec.trace, which shows it if this rewrite wins. */
 void
 remark(Rewrite *rewrite, const char *format, ...)
 {
@@ -94,7 +103,7 @@ remark(Rewrite *rewrite, const char *format, ...)
 		list_append_unique(rewrite->remarks, makeString(pstrdup(text)));
 }
 
-/* Say what a scan has gained. */
+/* Note for the trace which filter a scan has gained. */
 static void
 remark_on_scan(QueryLevel *level, int rti, Node *expr)
 {
@@ -116,6 +125,7 @@ remark_on_scan(QueryLevel *level, int rti, Node *expr)
 		   level->name, what);
 }
 
+/* Is this an IS NOT NULL test of a column that is never NULL? */
 static bool
 is_redundant(Query *query, Node *expr)
 {
@@ -126,6 +136,8 @@ is_redundant(Query *query, Node *expr)
 }
 
 /*
+ * Add the pending filters to the scan of a range table entry.
+ *
  * Filters enter the tree only here, at a scan.  From the WHERE clause above a
  * subquery, the planner would take them further by its own, laxer rules.
  */
@@ -135,6 +147,8 @@ add_to_scan(QueryLevel *level, int rti, List *filters)
 	Query *query = level->query;
 	List *quals = NIL;
 	ListCell *lc;
+
+	Assert(!is_marked(rt_fetch(rti, query->rtable)));
 
 	foreach(lc, filters)
 	{
@@ -194,6 +208,7 @@ visit_subquery(QueryLevel *level, RangeTblEntry *rte, List *inherited)
 		add_fence(rte->subquery);
 }
 
+/* Take the filters on a range table entry into its subquery, CTE or scan. */
 static void
 visit_entry(QueryLevel *level, int rti, List *filters)
 {
@@ -211,6 +226,7 @@ visit_entry(QueryLevel *level, int rti, List *filters)
 		add_to_scan(level, rti, filters);
 }
 
+/* Visit the subqueries of a level's SubLinks, which inherit no filters. */
 static bool
 visit_sublinks(Node *node, QueryLevel *level)
 {
@@ -222,6 +238,10 @@ visit_sublinks(Node *node, QueryLevel *level)
 	return false;
 }
 
+/*
+ * Rewrite a query level and all below it, given the filters on its input.  Its
+ * CTEs come last, when all references to them are known.
+ */
 void
 visit_level(QueryLevel *level, List *inherited)
 {

@@ -49,6 +49,7 @@ typedef struct Search
 	int planned_relations;
 } Search;
 
+/* Plan a query on trial, and count the effort. */
 static PlannedStmt *
 plan_query(Search *search, Query *query, Cost *cost)
 {
@@ -59,6 +60,7 @@ plan_query(Search *search, Query *query, Cost *cost)
 	return plan;
 }
 
+/* Is the best plan so far costly enough to repay planning another rewrite? */
 static bool
 is_worth_going_on(const Search *search)
 {
@@ -67,6 +69,7 @@ is_worth_going_on(const Search *search)
 			   search->planned_relations * COST_PER_PLANNED_RELATION;
 }
 
+/* Rewrite a copy of the prepared statement under a choice. */
 static Candidate *
 make_candidate(const Search *search, Choice choice)
 {
@@ -80,6 +83,8 @@ make_candidate(const Search *search, Choice choice)
 }
 
 /*
+ * Plan a candidate, and set its cost with a margin for semi-joins.
+ *
  * The planner takes "IS NULL OR IN (subquery)" to keep half of the rows,
  * whatever the subquery.  The bare semi-join shows if that is too hopeful.
  */
@@ -100,6 +105,7 @@ estimate_candidate(Search *search, Candidate *candidate)
 		candidate->cost = Max(candidate->cost, cost * SEMI_JOIN_RISK);
 }
 
+/* Make a candidate the best one, if it is clearly cheaper. */
 static void
 keep_if_best(Search *search, Candidate *candidate)
 {
@@ -107,7 +113,10 @@ keep_if_best(Search *search, Candidate *candidate)
 		search->best = candidate;
 }
 
-/* Returns NULL if the choice leads to nothing new. */
+/*
+ * Rewrite and plan the statement under a choice.  Returns NULL if that leads to
+ * nothing new.
+ */
 static Candidate *
 try_choice(Search *search, Choice choice)
 {
@@ -115,11 +124,12 @@ try_choice(Search *search, Choice choice)
 	ListCell *lc;
 
 	search->rewrites++;
-	search->remarks = list_concat_unique(
-		search->remarks,
-		candidate->rewrite.changed ? NIL : candidate->rewrite.remarks);
 	if (!candidate->rewrite.changed)
+	{
+		search->remarks =
+			list_concat_unique(search->remarks, candidate->rewrite.remarks);
 		return NULL;
+	}
 	foreach(lc, search->candidates)
 	{
 		if (equal(((Candidate *) lfirst(lc))->query, candidate->query))
@@ -153,6 +163,7 @@ improve(Search *search, Candidate *candidate)
 	}
 }
 
+/* The choice that a strategy makes at every site. */
 static Choice
 choice_of(Strategy strategy)
 {
@@ -195,6 +206,7 @@ try_strategy(Search *search, Strategy strategy)
 		try_choice(search, choice_of(strategy));
 }
 
+/* Try the strategies, and then improve their rewrites, cheapest first. */
 static void
 search_rewrites(Search *search)
 {
@@ -215,13 +227,17 @@ search_rewrites(Search *search)
 		improve(search, lfirst(lc));
 }
 
+/* Report what the winning rewrite has done, or why there is none. */
 static void
 trace_outcome(const Search *search)
 {
 	const Rewrite *rewrite = &search->best->rewrite;
+	List *remarks = search->remarks;
 	ListCell *lc;
 
-	foreach(lc, rewrite->changed ? rewrite->remarks : search->remarks)
+	if (rewrite->changed)
+		remarks = rewrite->remarks;
+	foreach(lc, remarks)
 		trace_decision("%s", strVal(lfirst(lc)));
 	if (rewrite->changed)
 		return;
@@ -260,6 +276,9 @@ plan_with_pushdown(Query *query, const PlannerCall *call, Strategy forced)
 			search.best = candidate != NULL ? candidate : &written;
 		}
 	}
+
+	/* A rewrite that drops NULL groups would lose rows. */
+	Assert(!search.best->rewrite.choice.ignore_nulls);
 
 	if (!trace_enabled)
 		return search.best->plan;

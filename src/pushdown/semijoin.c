@@ -20,6 +20,7 @@
 #include "pushdown/marks.h"
 #include "pushdown/semijoin.h"
 
+/* Append an expression to a subquery's target list. */
 TargetEntry *
 add_output(Query *subquery, Node *expr)
 {
@@ -46,6 +47,7 @@ output_param(const TargetEntry *output)
 	return (Node *) param;
 }
 
+/* Build an ANY SubLink.  The tests refer to the subquery by output_param(). */
 Node *
 make_semi_join(List *tests, Query *subquery)
 {
@@ -82,6 +84,9 @@ input_of(Query *query)
 	return input;
 }
 
+/*
+ * Mark the sole table of each SubLink's subquery, or else fence the subquery.
+ */
 static bool
 mark_sources(Node *node, void *context)
 {
@@ -100,7 +105,10 @@ mark_sources(Node *node, void *context)
 	return expression_tree_walker(node, mark_sources, context);
 }
 
-/* A filter for the query tree.  trial.c knows each source by mark or fence. */
+/*
+ * Copy a filter for use in the query tree.  The sources of its semi-joins get a
+ * mark or a fence, by which trial.c knows them.
+ */
 Node *
 copy_for_tree(Node *filter)
 {
@@ -129,7 +137,7 @@ add_conditions(Query *query, List *conditions)
 	}
 }
 
-/* Returns NULL if a subquery may be evaluated once more, and in full. */
+/* Why a subquery may not be evaluated once more, and in full; or NULL. */
 const char *
 why_not_reread(QueryLevel *level, Query *source)
 {
@@ -140,7 +148,7 @@ why_not_reread(QueryLevel *level, Query *source)
 	return why_not_repeatable(source);
 }
 
-/* The same, with the reason in the trace. */
+/* As why_not_reread(), but puts the reason in the trace. */
 bool
 may_repeat(QueryLevel *level, Query *source, const char *target)
 {
@@ -153,7 +161,7 @@ may_repeat(QueryLevel *level, Query *source, const char *target)
 	return reason == NULL;
 }
 
-/* IS NOT NULL and <> seldom remove much. */
+/* Might a condition remove many rows?  IS NOT NULL and <> seldom do. */
 static bool
 may_be_selective(Node *expr)
 {
@@ -163,6 +171,7 @@ may_be_selective(Node *expr)
 		   get_oprrest(((OpExpr *) expr)->opno) != F_NEQSEL;
 }
 
+/* Those of the conditions that might remove many rows. */
 List *
 selective_among(List *conditions)
 {

@@ -46,15 +46,21 @@ typedef struct Trial
 
 Trial *current_trial = NULL;
 
-/* The planner may evaluate a function that plans statements of its own. */
+/*
+ * The current trial, if root belongs to its query, or else NULL.  The planner
+ * may evaluate a function that plans statements of its own.
+ */
 static Trial *
 trial_of(PlannerInfo *root)
 {
+	Assert(current_trial != NULL);
+
 	while (root->parent_root != NULL)
 		root = root->parent_root;
 	return root->parse == current_trial->query ? current_trial : NULL;
 }
 
+/* Does a restriction read only columns that are filtered inside its entry? */
 static bool
 is_applied_inside(const RestrictInfo *restriction, const List *columns)
 {
@@ -68,6 +74,7 @@ is_applied_inside(const RestrictInfo *restriction, const List *columns)
 	return true;
 }
 
+/* Multiply the row counts of the paths that have no parameters. */
 static void
 scale_paths(List *paths, double factor)
 {
@@ -82,6 +89,7 @@ scale_paths(List *paths, double factor)
 	}
 }
 
+/* Raise the row count of a relation and its paths to at least "rows". */
 static void
 raise_estimate(RelOptInfo *rel, double rows)
 {
@@ -93,6 +101,8 @@ raise_estimate(RelOptInfo *rel, double rows)
 }
 
 /*
+ * Estimate the rows of a subquery or CTE into which filters have been pushed.
+ *
  * A pushed filter also stays where it was written.  If the planner counted its
  * selectivity twice, it would expect one row and choose nested loops.
  */
@@ -117,6 +127,8 @@ rows_of_filtered(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *rte)
 }
 
 /*
+ * Correct the row count of a base relation that a rewrite has marked.
+ *
  * The planner knows nothing of a CTE's columns, and takes a filter on them to
  * be very selective.  Where a rewrite has shown that it is not, the statement
  * as written must not look cheaper for that mistake.
@@ -151,6 +163,7 @@ correct_row_estimate(PlannerInfo *root, RelOptInfo *rel,
 		*known = Max(*known, rel->rows);
 }
 
+/* Is one of these base relations a subquery? */
 static bool
 has_subquery(PlannerInfo *root, Relids relids)
 {
@@ -163,6 +176,8 @@ has_subquery(PlannerInfo *root, Relids relids)
 }
 
 /*
+ * Put a Material node on each subquery at the inner side of a nested loop.
+ *
  * Under an outer side that it takes for one row, the planner would compute a
  * subquery anew for each row that there really is.  A CTE was safe from that.
  */
@@ -187,6 +202,7 @@ materialize_inner_subqueries(PlannerInfo *root, RelOptInfo *join)
 	}
 }
 
+/* Note the trial's final relation, and the rows that enter each grouping. */
 void
 observe_upper_rel(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				  RelOptInfo *output)
@@ -203,7 +219,10 @@ observe_upper_rel(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 		trial->grouped_rows += input->cheapest_total_path->rows;
 }
 
-/* Plan a copy of a query.  Give estimates for a prepared or rewritten one. */
+/*
+ * Plan a copy of a query, and set *cost to what it is compared by.  "estimates"
+ * is NULL for the statement as written, which has no marks.
+ */
 PlannedStmt *
 plan_on_trial(const PlannerCall *call, Query *query, RowEstimates *estimates,
 			  Cost *cost)

@@ -22,6 +22,7 @@
 
 #define CANCEL_MESSAGE_SIZE 256
 
+/* Must a connection through this user mapping use a password? */
 static bool
 needs_password(const UserMapping *mapping)
 {
@@ -32,6 +33,7 @@ needs_password(const UserMapping *mapping)
 	return required && !superuser_arg(mapping->userid);
 }
 
+/* Raise the error for a connection that lacks a required password. */
 pg_noreturn static void
 refuse_without_password(const char *server, const char *detail)
 {
@@ -40,7 +42,7 @@ refuse_without_password(const char *server, const char *detail)
 			errdetail_internal("%s", detail));
 }
 
-/* The others are postgres_fdw's own. */
+/* Does libpq know this option?  The others are postgres_fdw's own. */
 static bool
 is_libpq_option(const char *name)
 {
@@ -57,6 +59,7 @@ is_libpq_option(const char *name)
 	return false;
 }
 
+/* Have libpq begin to connect, with those of the options that it knows. */
 static PGconn *
 start_link(List *options)
 {
@@ -80,7 +83,10 @@ start_link(List *options)
 	return PQconnectStartParams(keywords, values, false);
 }
 
-/* Raises no error, as it also runs during an abort. */
+/*
+ * Cancel any running query, and close the connection if it is still open.  This
+ * raises no error, as it also runs during an abort.
+ */
 void
 connection_close(Connection *connection)
 {
@@ -137,7 +143,10 @@ connection_fail(const Connection *connection)
 			detail ? errdetail_internal("%s", detail) : 0);
 }
 
-/* Only begins to connect. */
+/*
+ * Begin to connect through a user mapping; connection_advance() does the rest.
+ * The connection ends with the current memory context at the latest.
+ */
 Connection *
 connection_open(UserMapping *mapping)
 {
@@ -172,11 +181,16 @@ connection_open(UserMapping *mapping)
 	return connection;
 }
 
-/* To be called when the awaited event has come. */
+/*
+ * Go on connecting, or read the input that has arrived.  Call this when the
+ * socket event in connection->awaited has occurred.
+ */
 void
 connection_advance(Connection *connection)
 {
 	PostgresPollingStatusType status;
+
+	Assert(connection->link != NULL);
 
 	if (connection->established)
 	{

@@ -48,6 +48,7 @@ struct Remotes
 	MemoryContext row_context;
 };
 
+/* Find or open the connection for a user mapping. */
 static Remote *
 remote_for(Remotes *remotes, UserMapping *mapping)
 {
@@ -67,6 +68,10 @@ remote_for(Remotes *remotes, UserMapping *mapping)
 	return remote;
 }
 
+/*
+ * Begin to connect to the servers of some shipments, which all return these
+ * columns.  It is an error for a shipment to return more than max_rows.
+ */
 Remotes *
 remotes_begin(List *shipments, TupleDesc columns, int64 max_rows)
 {
@@ -87,7 +92,10 @@ remotes_begin(List *shipments, TupleDesc columns, int64 max_rows)
 	return remotes;
 }
 
-/* Values travel in forms that read back exactly under any local settings. */
+/*
+ * The commands that begin a remote transaction.  They make values travel in
+ * forms that read back exactly under any local settings.
+ */
 static char *
 opening_sql(void)
 {
@@ -107,7 +115,10 @@ opening_sql(void)
 	return sql->data;
 }
 
-/* The opening goes by itself, as its settings govern how a query is parsed. */
+/*
+ * Send the commands that open the transaction, or else the next shipment.  The
+ * former go by themselves, as their settings govern how a query is parsed.
+ */
 static void
 send_next(Remote *remote)
 {
@@ -123,6 +134,7 @@ send_next(Remote *remote)
 
 	remote->running = linitial(remote->shipments);
 	remote->shipments = list_delete_first(remote->shipments);
+	Assert(remote->running->sql != NULL && !remote->running->sent);
 	remote->running->sent = true;
 	remote->began = GetCurrentTimestamp();
 	if (!PQsendQuery(link, remote->running->sql) || !PQsetSingleRowMode(link))
@@ -167,7 +179,10 @@ remote_step(Remote *remote)
 	return false;
 }
 
-/* In milliseconds, or -1 for no limit. */
+/*
+ * The milliseconds until the first connect_timeout, or -1 if there is none.
+ * Raises an error if one has passed.
+ */
 static long
 time_to_wait(List *remotes)
 {
@@ -195,7 +210,7 @@ time_to_wait(List *remotes)
 	return timeout;
 }
 
-/* Wait until some of the connections can go on, and let those. */
+/* Wait until some of the connections can go on, and advance those. */
 static void
 await_servers(List *remotes)
 {
@@ -258,6 +273,7 @@ remotes_dispatch(Remotes *remotes)
 	}
 }
 
+/* Convert the row that a server has sent into a virtual slot, and count it. */
 static void
 store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 {
@@ -290,7 +306,8 @@ store_row(Remotes *remotes, Remote *remote, TupleTableSlot *row)
 }
 
 /*
- * Fills a virtual slot, or returns false once every server has sent all rows.
+ * Store the next row from any server in a virtual slot.  Returns false once all
+ * shipments are complete.
  */
 bool
 remotes_next(Remotes *remotes, TupleTableSlot *row)
@@ -320,6 +337,7 @@ remotes_next(Remotes *remotes, TupleTableSlot *row)
 	return false;
 }
 
+/* Close the remaining connections, which cancels their queries. */
 void
 remotes_end(Remotes *remotes)
 {

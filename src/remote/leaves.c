@@ -23,7 +23,10 @@
 #include "partitioning/predicate.h"
 #include "remote/leaves.h"
 
-/* Add the places in which a condition's conjuncts are kept. */
+/*
+ * Add the addresses of a condition's conjuncts to a list, so that they can be
+ * replaced.  Those with subqueries are left out.
+ */
 static List *
 add_conjuncts(List *places, Node **condition)
 {
@@ -38,7 +41,10 @@ add_conjuncts(List *places, Node **condition)
 	return places;
 }
 
-/* The conjuncts such that a row of the entry that fails one has no effect. */
+/*
+ * The addresses of the conjuncts that a row of entry rti must meet to have any
+ * effect, given those that hold above this node of the join tree.
+ */
 static List *
 conditions_on(Node *node, int rti, List *above)
 {
@@ -58,6 +64,7 @@ conditions_on(Node *node, int rti, List *above)
 	return conditions_on(left ? join->larg : join->rarg, rti, above);
 }
 
+/* The constraint of a leaf partition, as conditions on its root's entry. */
 static List *
 leaf_bounds(Oid parent, Oid leaf, int rti)
 {
@@ -101,6 +108,7 @@ take_bounds(List *places, List *conditions, List *bounds)
 	return true;
 }
 
+/* Do two tables have partition keys that hash the same values alike? */
 static bool
 hash_alike(Oid a, Oid b)
 {
@@ -120,7 +128,10 @@ hash_alike(Oid a, Oid b)
 	return alike;
 }
 
-/* A hash bound names its table, but holds for any other that hashes alike. */
+/*
+ * Restate a call of satisfies_hash_partition() for this table.  Such a bound
+ * names its own table, but holds for any other that hashes alike.
+ */
 static Node *
 as_condition_of(Oid table, Node *condition)
 {

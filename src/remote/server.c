@@ -18,6 +18,7 @@
 #include "internals/compat.h"
 #include "remote/server.h"
 
+/* The value of an option in a list of DefElems, or else the default. */
 const char *
 option_value(List *options, const char *name, const char *otherwise)
 {
@@ -31,6 +32,7 @@ option_value(List *options, const char *name, const char *otherwise)
 	return otherwise;
 }
 
+/* Does the server's wrapper have postgres_fdw's handler? */
 bool
 is_postgres_fdw(const ForeignServer *server)
 {
@@ -40,7 +42,10 @@ is_postgres_fdw(const ForeignServer *server)
 		   strcmp(get_func_name(handler), "postgres_fdw_handler") == 0;
 }
 
-/* A transaction keeps the lock that it takes to write or truncate a table. */
+/*
+ * May this transaction have written to a table?  It keeps the lock that it
+ * takes to write or truncate one.
+ */
 static bool
 may_have_written(Oid relid)
 {
@@ -51,6 +56,7 @@ may_have_written(Oid relid)
 		   LockHeldByMe(&tag, AccessExclusiveLock);
 }
 
+/* May this transaction have written to a foreign table of the server? */
 static bool
 may_have_written_to(const ForeignServer *server)
 {

@@ -45,7 +45,9 @@ typedef struct Survey
 } Survey;
 
 /*
- * SQL has no place for a selection inside FROM; it holds for all rows anyway.
+ * Move the conditions that restrict_entry() has put inside an item of FROM to
+ * the query's WHERE clause, and return the item without them.  SQL has no place
+ * for a selection inside FROM, and it holds for all rows anyway.
  */
 static Node *
 hoist_selection(Node *node, FromExpr *top)
@@ -65,6 +67,7 @@ hoist_selection(Node *node, FromExpr *top)
 	return node;
 }
 
+/* Note a Reading for entry rti, within an item of FROM, if it is a table. */
 static void
 survey_entry(Survey *survey, Query *query, Node *item, int rti)
 {
@@ -85,6 +88,7 @@ survey_entry(Survey *survey, Query *query, Node *item, int rti)
 	survey->readings = lappend(survey->readings, reading);
 }
 
+/* Note the CTE names and the tables of one query level. */
 static void
 survey_level(Survey *survey, Query *query)
 {
@@ -106,7 +110,10 @@ survey_level(Survey *survey, Query *query)
 	}
 }
 
-/* A selection reads columns that the parser has not seen. */
+/*
+ * Add a Var's column to those that are read from its table.  A selection reads
+ * columns that the parser has not seen.
+ */
 static void
 note_column(Survey *survey, const Var *var)
 {
@@ -124,6 +131,7 @@ note_column(Survey *survey, const Var *var)
 	}
 }
 
+/* Find the tables and columns that a query reads, at all its levels. */
 static bool
 survey_node(Node *node, Survey *survey)
 {
@@ -166,7 +174,9 @@ leaf_obstacle(const Reading *reading, Oid leaf, UserMapping **mapping)
 }
 
 /*
- * Without foreign tables to read, there is neither a mapping nor an obstacle.
+ * Find the one user mapping through which all tables can be read, or return why
+ * there is none.  If no foreign table is read, there is neither a mapping nor
+ * an obstacle.
  */
 static const char *
 find_mapping(List *readings, UserMapping **mapping)
@@ -194,6 +204,10 @@ find_mapping(List *readings, UserMapping **mapping)
 	return foreign ? obstacle : NULL;
 }
 
+/*
+ * Write a column by its remote name, cast to its local type if that is built
+ * in.
+ */
 static void
 append_column(StringInfo sql, Oid leaf, Form_pg_attribute column)
 {
@@ -211,6 +225,7 @@ append_column(StringInfo sql, Oid leaf, Form_pg_attribute column)
 		appendStringInfoString(sql, " COLLATE \"C\"");
 }
 
+/* Write the SELECT from one remote table, with NULL for the unused columns. */
 static void
 append_leaf(StringInfo sql, const Reading *reading, Oid leaf)
 {
@@ -267,7 +282,10 @@ append_reading(StringInfo sql, const Reading *reading, const char *name)
 	rte->alias = rte->eref;
 }
 
-/* In SQL such a cast would truncate.  The column's input function refuses. */
+/*
+ * Remove the casts to a length from a statement's outputs.  In SQL such a cast
+ * would truncate, whereas the column's input function refuses a long value.
+ */
 static void
 drop_length_casts(Query *statement)
 {
@@ -283,6 +301,7 @@ drop_length_casts(Query *statement)
 	}
 }
 
+/* Deparse a surveyed statement, with a WITH query for each table it reads. */
 static char *
 remote_sql(Query *statement, const Survey *survey)
 {
@@ -322,6 +341,8 @@ ship_query(Shipment *shipment, Query *statement)
 	Survey survey = {0};
 	UserMapping *mapping = NULL;
 	ForeignServer *server;
+
+	Assert(shipment->mapping == NULL && !shipment->sent);
 
 	survey_node((Node *) statement, &survey);
 	shipment->why_local = find_mapping(survey.readings, &mapping);

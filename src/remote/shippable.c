@@ -35,6 +35,9 @@ typedef struct Inspection
 	const char *obstacle;
 } Inspection;
 
+/*
+ * Note what keeps the query from being shipped.  Returns true, to end the walk.
+ */
 static bool
 found(Inspection *inspection, const char *what, const char *name)
 {
@@ -44,6 +47,7 @@ found(Inspection *inspection, const char *what, const char *name)
 	return true;
 }
 
+/* Is an object built in, or part of an extension that the server has too? */
 static bool
 exists_there(const Inspection *inspection, Oid catalog, Oid object)
 {
@@ -54,7 +58,8 @@ exists_there(const Inspection *inspection, Oid catalog, Oid object)
 }
 
 /*
- * Casts, comparisons, arithmetic and fields of dates and times; not their I/O.
+ * Is this a built-in function on dates and times that is stable only for the
+ * time zone?  Casts, comparisons, arithmetic and fields are; I/O is not.
  */
 static bool
 varies_only_with_time_zone(Oid function)
@@ -68,6 +73,10 @@ varies_only_with_time_zone(Oid function)
 			strcmp(name, "extract") == 0);
 }
 
+/*
+ * Must a function be computed here?  This and the other functions named "stays"
+ * note the obstacle when they return true.
+ */
 static bool
 function_stays(Oid function, void *arg)
 {
@@ -79,6 +88,7 @@ function_stays(Oid function, void *arg)
 	return found(arg, "function", get_func_name(function));
 }
 
+/* Must an operator be computed here? */
 static bool
 operator_stays(Inspection *inspection, Oid operator)
 {
@@ -86,7 +96,10 @@ operator_stays(Inspection *inspection, Oid operator)
 		   found(inspection, "operator", get_opname(operator));
 }
 
-/* Money and the names of objects read differently on another server. */
+/*
+ * Must values of a type be computed here?  Money and the names of objects read
+ * differently on another server.
+ */
 static bool
 type_stays(Inspection *inspection, Oid type)
 {
@@ -99,6 +112,7 @@ type_stays(Inspection *inspection, Oid type)
 		   found(inspection, "type", name);
 }
 
+/* Might a collation be missing on the foreign server, or differ there? */
 static bool
 collation_stays(Inspection *inspection, Oid collation)
 {
@@ -108,6 +122,7 @@ collation_stays(Inspection *inspection, Oid collation)
 		   found(inspection, "collation", get_collation_name(collation));
 }
 
+/* Must an expression node stay for its type, collations or functions? */
 static bool
 value_stays(Inspection *inspection, Node *value)
 {
@@ -117,6 +132,7 @@ value_stays(Inspection *inspection, Node *value)
 		   check_functions_in_node(value, function_stays, inspection);
 }
 
+/* Must a range table entry be read here? */
 static bool
 entry_stays(Inspection *inspection, const RangeTblEntry *rte)
 {
@@ -129,7 +145,10 @@ entry_stays(Inspection *inspection, const RangeTblEntry *rte)
 	return false;
 }
 
-/* A column that is only passed on needs no type or collation on the server. */
+/*
+ * Is an output a plain column that is neither sorted nor grouped?  Such a
+ * column needs no type or collation on the foreign server.
+ */
 static bool
 is_passed_on(const TargetEntry *output)
 {
@@ -137,6 +156,7 @@ is_passed_on(const TargetEntry *output)
 		   output->ressortgroupref == 0;
 }
 
+/* Does any part of a query or an expression have to be computed here? */
 static bool
 node_stays(Node *node, Inspection *inspection)
 {
@@ -210,6 +230,7 @@ node_stays(Node *node, Inspection *inspection)
 	return expression_tree_walker(node, node_stays, inspection);
 }
 
+/* Begin an inspection, with the extensions that the server's options list. */
 static Inspection
 inspection_for(const ForeignServer *server)
 {

@@ -12,11 +12,17 @@
 /* How long a worker may take from leaving the pool to freeing its slot. */
 #define DEPARTURE_MSECS 250
 
-/* NULL if the pool is full.  The last slots are for runs with a leader. */
+/*
+ * Find a run's slot, or give it one.  Returns NULL if all of the first
+ * "capacity" slots are taken; those after MAX_RUNS_IN_LINE are for runs with a
+ * leader.
+ */
 static RunSlot *
 find_or_add_slot(int64 run_id, Oid login_role, int worker_limit, int capacity)
 {
 	RunSlot *slot = find_slot(run_id);
+
+	Assert(LWLockHeldByMeInMode(&pool->lock, LW_EXCLUSIVE));
 
 	if (slot != NULL)
 		return slot;
@@ -34,13 +40,16 @@ find_or_add_slot(int64 run_id, Oid login_role, int worker_limit, int capacity)
 	return slot;
 }
 
-/* Put a run in line for a worker that will lead it.  False if none will. */
+/*
+ * Put a run in line for a worker that will lead it.  Returns false if the line
+ * is full, or if the run may have no workers.
+ */
 bool
 pool_enqueue(int64 run_id, Oid login_role, int worker_limit)
 {
 	RunSlot *slot;
 
-	/* It would stay in line for ever, also if it is cancelled or dropped. */
+	/* The run would stay in line for ever, even if it is cancelled or dropped. */
 	if (worker_limit == 0)
 		return false;
 
@@ -56,9 +65,13 @@ pool_enqueue(int64 run_id, Oid login_role, int worker_limit)
 	return slot != NULL;
 }
 
+/* Make this process a member of a run.  A leader starts the slot afresh. */
 static void
 join_slot(RunSlot *slot, bool leads)
 {
+	Assert(LWLockHeldByMeInMode(&pool->lock, LW_EXCLUSIVE));
+	Assert(!leads || slot->members == 0);
+
 	if (leads)
 	{
 		*slot = (RunSlot){.run_id = slot->run_id,
@@ -77,7 +90,10 @@ join_slot(RunSlot *slot, bool leads)
 	pool->background_workers += my_member->is_background;
 }
 
-/* Lead a run in this connection.  NULL if another process has it. */
+/*
+ * Make this connection a run's leader.  Returns NULL if another process has the
+ * run.
+ */
 RunSlot *
 pool_lead(int64 run_id, Oid login_role, int worker_limit)
 {
@@ -97,9 +113,12 @@ pool_lead(int64 run_id, Oid login_role, int worker_limit)
 	return slot;
 }
 
+/* How many more workers a run could use now.  The result may be negative. */
 static int
 workers_missing(RunSlot *slot)
 {
+	Assert(LWLockHeldByMe(&pool->lock));
+
 	if (slot->leader == NULL || slot->worker_died ||
 		slot->level == DSM_HANDLE_INVALID)
 		return 0;
@@ -107,13 +126,17 @@ workers_missing(RunSlot *slot)
 			   slot->worker_limit - pool->background_workers);
 }
 
+/* Is a run in line, with no process left from an earlier attempt? */
 static bool
 needs_leader(const RunSlot *slot)
 {
 	return slot->run_id != 0 && slot->in_line && slot->members == 0;
 }
 
-/* Runs that have no worker come first, then those in line, then all others. */
+/*
+ * How badly a run needs a new worker, or zero if it can use none.  Runs with a
+ * leader but no worker come first, then those in line, then all others.
+ */
 static int
 urgency(RunSlot *slot)
 {
@@ -124,7 +147,10 @@ urgency(RunSlot *slot)
 	return slot->workers == 0 ? 3 : 1;
 }
 
-/* For a new background worker: the run to lead or to work for, or NULL. */
+/*
+ * Make a new background worker a member of the most urgent run, or of the
+ * oldest among equals, and set *leads.  Returns NULL if no run needs it.
+ */
 RunSlot *
 pool_take_job(bool *leads)
 {
@@ -151,6 +177,7 @@ pool_take_job(bool *leads)
 	return best;
 }
 
+/* How many more workers a run could use now. */
 int
 pool_workers_missing(RunSlot *slot)
 {
@@ -162,10 +189,16 @@ pool_workers_missing(RunSlot *slot)
 	return Max(missing, 0);
 }
 
+/*
+ * Count the runs that need a leader, and in *within_limit those of them whose
+ * worker limit allows one now.
+ */
 static int
 runs_in_line(int *within_limit)
 {
 	int count = 0;
+
+	Assert(LWLockHeldByMe(&pool->lock));
 
 	*within_limit = 0;
 	for (RunSlot *slot = pool_slots; slot < pool_slots + pool->slots_used;
@@ -179,7 +212,10 @@ runs_in_line(int *within_limit)
 	return count;
 }
 
-/* How many workers to launch for the line.  From now on they are coming. */
+/*
+ * Return how many workers to launch for the runs in line, and count on those
+ * from now on.  *at_limit is set if some run must wait for its worker limit.
+ */
 int
 pool_expect_leaders(bool *at_limit)
 {
@@ -196,7 +232,10 @@ pool_expect_leaders(bool *at_limit)
 	return missing;
 }
 
-/* They have come, or cannot.  One that is restarted is taken off twice. */
+/*
+ * Stop counting on workers that have started or have failed to start.  One that
+ * the server restarts is taken off twice, so the count stops at zero.
+ */
 void
 pool_expect_fewer(int count)
 {
@@ -205,6 +244,7 @@ pool_expect_fewer(int count)
 	unlock_pool();
 }
 
+/* Is there room in the line for another run? */
 bool
 pool_has_room(void)
 {
@@ -217,7 +257,10 @@ pool_has_room(void)
 	return has_room;
 }
 
-/* Has one left so lately that its slot of the server may not be free yet? */
+/*
+ * Has a worker left the pool so lately that its background worker slot may not
+ * be free yet?
+ */
 bool
 pool_worker_is_exiting(void)
 {
@@ -230,7 +273,10 @@ pool_worker_is_exiting(void)
 									   DEPARTURE_MSECS);
 }
 
-/* A negative value changes nothing.  Returns how many more workers can join. */
+/*
+ * Change the number of workers and the pause of a run that has a leader; a
+ * negative value changes nothing.  Returns how many more workers can join.
+ */
 int
 pool_alter_run(int64 run_id, int workers, int pause_ms)
 {

@@ -29,6 +29,10 @@ typedef struct Enqueued
 /* The runs that the current transaction has put in the queue. */
 static List *enqueued = NIL;
 
+/*
+ * Register up to "count" background workers, and return their handles. for_line
+ * says that they are counted as coming for the runs in line.
+ */
 static List *
 register_workers(int count, bool for_line, bool notify_me)
 {
@@ -55,13 +59,17 @@ register_workers(int count, bool for_line, bool notify_me)
 	return handles;
 }
 
-/* Returns the handles of as many as the server had slots for. */
+/*
+ * Launch workers for runs that have a leader.  Returns the handles of as many
+ * as the server had slots for.
+ */
 List *
 launch_workers(int count, bool notify_me)
 {
 	return register_workers(count, false, notify_me);
 }
 
+/* Launch a worker for each run in line that has none coming yet. */
 Launched
 launch_leaders(void)
 {
@@ -77,7 +85,12 @@ launch_leaders(void)
 	return LAUNCHED_TOO_FEW;
 }
 
-/* A worker that is exiting has looked at the line for the last time. */
+/*
+ * Launch workers for the runs in line, and return whether all are getting one.
+ *
+ * A worker that is exiting has looked at the line for the last time, but still
+ * holds its background worker slot.  So wait a moment for that slot.
+ */
 static bool
 launch_leaders_patiently(void)
 {
@@ -93,7 +106,11 @@ launch_leaders_patiently(void)
 	return launched == LAUNCHED_ALL;
 }
 
-/* A run that a subtransaction has rolled back is dropped by its worker. */
+/*
+ * The transaction callback: at commit, put the runs that the transaction has
+ * queued in line, and launch workers for them.  A run that a subtransaction has
+ * rolled back is dropped by its worker.
+ */
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
@@ -106,8 +123,13 @@ at_transaction_end(XactEvent event, void *arg)
 	if (event == XACT_EVENT_PRE_PREPARE)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot PREPARE a transaction that has started a run"));
+	if (event != XACT_EVENT_COMMIT)
+	{
+		enqueued = NIL;
+		return;
+	}
 
-	foreach(lc, event == XACT_EVENT_COMMIT ? enqueued : NIL)
+	foreach(lc, enqueued)
 	{
 		Enqueued *run = lfirst(lc);
 
@@ -116,8 +138,7 @@ at_transaction_end(XactEvent event, void *arg)
 	}
 	enqueued = NIL;
 
-	if (event == XACT_EVENT_COMMIT &&
-		(!launch_leaders_patiently() || !fitted) && is_due)
+	if ((!launch_leaders_patiently() || !fitted) && is_due)
 		ereport(
 			WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("no worker slot is free, so the run is queued"),
@@ -125,6 +146,10 @@ at_transaction_end(XactEvent event, void *arg)
 				"It begins when another run ends, or with CALL partexec.wait()."));
 }
 
+/*
+ * Have a run put in line when the current transaction commits, since no worker
+ * could see it before. is_due says that it waits for no other run.
+ */
 void
 enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit, bool is_due)
 {
@@ -146,6 +171,7 @@ enqueue_at_commit(int64 run_id, Oid login_role, int worker_limit, bool is_due)
 	MemoryContextSwitchTo(old);
 }
 
+/* Is this run to be put in line when the current transaction commits? */
 bool
 enqueued_by_this_transaction(int64 run_id)
 {

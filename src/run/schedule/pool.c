@@ -28,6 +28,7 @@ Pool *pool = NULL;
 RunSlot *pool_slots;
 Member *my_member;
 
+/* Define the setting that limits the pool's background workers. */
 void
 pool_init(void)
 {
@@ -38,9 +39,15 @@ pool_init(void)
 		PGC_SUSET, 0, NULL, NULL, NULL);
 }
 
+/*
+ * Signal the other processes of a run.  A user's connection only ever gets
+ * SIGINT, so that it survives.
+ */
 static void
 signal_members(const RunSlot *slot, int signal)
 {
+	Assert(LWLockHeldByMe(&pool->lock));
+
 	for (int i = 0; i < MaxBackends; i++)
 	{
 		Member *member = &pool->members[i];
@@ -51,6 +58,7 @@ signal_members(const RunSlot *slot, int signal)
 	}
 }
 
+/* Set the latches of the processes that wait for some run to end. */
 static void
 wake_waiters(void)
 {
@@ -61,11 +69,18 @@ wake_waiters(void)
 	}
 }
 
-/* The caller holds the lock. */
+/*
+ * Take this process out of its run.  If it is the leader, the run is abandoned;
+ * if it is the last member, the slot is freed, unless the run is in line again.
+ * "died" means that the process is exiting without having left.
+ */
 static void
 leave_slot(bool died)
 {
 	RunSlot *slot = &pool_slots[my_member->slot_number];
+
+	Assert(LWLockHeldByMeInMode(&pool->lock, LW_EXCLUSIVE));
+	Assert(my_member->slot_number >= 0);
 
 	slot->workers -= my_member->works;
 	slot->worker_died |= died;
@@ -97,7 +112,7 @@ leave_slot(bool died)
 	wake_waiters();
 }
 
-/* By now, the exiting process has rolled back. */
+/* Take an exiting process out of the pool.  By now, it has rolled back. */
 static void
 leave_at_exit(dsm_segment *segment, Datum arg)
 {
@@ -109,12 +124,17 @@ leave_at_exit(dsm_segment *segment, Datum arg)
 	LWLockRelease(&pool->lock);
 }
 
+/* Initialize the pool's segment, which is zeroed, for its first user. */
 static void
 initialize_pool(void *address)
 {
 	LWLockInitialize(&((Pool *) address)->lock, LWLockNewTrancheId());
 }
 
+/*
+ * Acquire the pool's lock.  The first call in a process maps the pool, and
+ * registers the process as a member without a run.
+ */
 void
 lock_pool(LWLockMode mode)
 {
@@ -147,10 +167,15 @@ unlock_pool(void)
 	LWLockRelease(&pool->lock);
 }
 
-/* With zero, a free one. */
+/*
+ * The slot of a run of this database, or NULL.  With a run_id of zero, find a
+ * free slot among those that have been in use.
+ */
 RunSlot *
 find_slot(int64 run_id)
 {
+	Assert(LWLockHeldByMe(&pool->lock));
+
 	for (int i = 0; i < pool->slots_used; i++)
 	{
 		if (pool_slots[i].run_id == run_id &&
@@ -160,6 +185,7 @@ find_slot(int64 run_id)
 	return NULL;
 }
 
+/* Take this process out of the run that it leads or works for. */
 void
 pool_leave(void)
 {
@@ -168,7 +194,10 @@ pool_leave(void)
 	unlock_pool();
 }
 
-/* A waiting process has its latch set when any run ends. */
+/*
+ * Say whether this process waits for a run.  While it does, its latch is set
+ * whenever any run ends.
+ */
 void
 pool_set_waiting(bool waits)
 {
@@ -177,6 +206,7 @@ pool_set_waiting(bool waits)
 	unlock_pool();
 }
 
+/* A copy of a process's entry, or an entry without a run if it has none. */
 static Member
 member_with_pid(int pid)
 {
@@ -192,18 +222,21 @@ member_with_pid(int pid)
 	return found;
 }
 
+/* Is this process waiting for a run to end? */
 bool
 pool_is_waiting(int pid)
 {
 	return member_with_pid(pid).waits;
 }
 
+/* Does this process lead a run, or work for one? */
 bool
 pool_has_member(int pid)
 {
 	return member_with_pid(pid).slot_number >= 0;
 }
 
+/* Copy a process's entry, with a consistent view of its activity. */
 static Member *
 copy_member(Member *member)
 {
@@ -235,8 +268,11 @@ pool_background_members(void)
 }
 
 /*
- * Returns a registered snapshot that agrees with the copy: a run has members
- * before it commits that it has begun, and until it has committed its end.
+ * Copy what the pool knows of a run, and return a registered snapshot that
+ * agrees with the copy.
+ *
+ * A run has members before it commits that it has begun, and until it has
+ * committed its end.  So the snapshot is taken under the pool's lock.
  */
 Snapshot
 pool_observe(int64 run_id, Liveness *liveness)
@@ -268,7 +304,10 @@ pool_observe(int64 run_id, Liveness *liveness)
 	return snapshot;
 }
 
-/* Tell the run's other processes to stop.  Returns whether there are any. */
+/*
+ * Tell a run to stop, and send its other processes a signal unless that is
+ * zero.  Returns whether there are any.
+ */
 bool
 pool_stop_run(int64 run_id, Stop stop, int signal)
 {

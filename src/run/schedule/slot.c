@@ -6,10 +6,15 @@
 
 #include "run/schedule/pool_internal.h"
 
-/* For the leader, before it commits that the run has left the queue. */
+/*
+ * Mark a run as begun.  Its leader calls this before it commits that the run
+ * has left the queue.
+ */
 void
 slot_begin(RunSlot *slot, int workers, int pause_ms)
 {
+	Assert(slot->leader == MyProc);
+
 	lock_pool(LW_EXCLUSIVE);
 	slot->has_begun = true;
 	slot->in_line = false;
@@ -18,11 +23,16 @@ slot_begin(RunSlot *slot, int workers, int pause_ms)
 	unlock_pool();
 }
 
-/* Keep the rest of the level for the leader, unless a worker has joined. */
+/*
+ * Keep the rest of the run's open level for the leader.  Returns false, and
+ * changes nothing, if a worker has joined.
+ */
 bool
 slot_close_level(RunSlot *slot)
 {
 	bool alone;
+
+	Assert(slot->leader == MyProc);
 
 	lock_pool(LW_EXCLUSIVE);
 	alone = slot->members == 1;
@@ -32,10 +42,16 @@ slot_close_level(RunSlot *slot)
 	return alone;
 }
 
-/* With no segment, the level is for the leader alone. */
+/*
+ * Offer the packages of one level of the partitioning, by their ordinals from
+ * "first" up to "end".  Workers find the level's state in the given segment;
+ * with none, the packages are for the leader alone.
+ */
 void
 slot_open_level(RunSlot *slot, dsm_handle level, int first, int end)
 {
+	Assert(slot->leader == MyProc);
+
 	lock_pool(LW_EXCLUSIVE);
 	slot->level = level;
 	slot->level_end = end;
@@ -43,6 +59,7 @@ slot_open_level(RunSlot *slot, dsm_handle level, int first, int end)
 	unlock_pool();
 }
 
+/* How many packages of the open level are left; none if the run is stopped. */
 int
 slot_unclaimed(RunSlot *slot)
 {
@@ -53,7 +70,10 @@ slot_unclaimed(RunSlot *slot)
 			   : 0;
 }
 
-/* For the leader, to take packages itself. */
+/*
+ * Let the leader take packages itself, unless the run has all the workers that
+ * it wants.  Returns whether the leader now counts as one of them.
+ */
 bool
 slot_start_working(RunSlot *slot)
 {
@@ -67,6 +87,10 @@ slot_start_working(RunSlot *slot)
 	return my_member->works;
 }
 
+/*
+ * Stop counting this process as one that takes packages.  With only_if_spare,
+ * do so only if the run has more workers than it wants.
+ */
 static void
 stop_working(RunSlot *slot, bool only_if_spare)
 {
@@ -80,13 +104,17 @@ stop_working(RunSlot *slot, bool only_if_spare)
 	unlock_pool();
 }
 
+/* Take no more packages in this process, which stays a member of the run. */
 void
 slot_stop_working(RunSlot *slot)
 {
 	stop_working(slot, false);
 }
 
-/* The ordinal of a package that is now this process's alone, or -1. */
+/*
+ * Claim a package for this process alone, and return its ordinal.  Returns -1
+ * if none is left, or if the run now wants fewer workers.
+ */
 int
 slot_claim(RunSlot *slot)
 {
@@ -101,7 +129,7 @@ slot_claim(RunSlot *slot)
 	return ordinal < slot->level_end ? (int) ordinal : -1;
 }
 
-/* For the leader: how many other processes the run has. */
+/* How many processes a run has besides the calling one. */
 int
 slot_others(RunSlot *slot)
 {
@@ -113,6 +141,7 @@ slot_others(RunSlot *slot)
 	return others;
 }
 
+/* Show other processes which package this one is working on. */
 void
 slot_publish(const Activity *activity)
 {
@@ -121,6 +150,7 @@ slot_publish(const Activity *activity)
 	SpinLockRelease(&my_member->mutex);
 }
 
+/* Add a change to each field of a run's progress. */
 void
 slot_count(RunSlot *slot, const Progress *change)
 {
