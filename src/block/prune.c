@@ -147,7 +147,8 @@ find_columns(Pruner *pruner, Query *statement)
 			continue;
 		foreach(key, partitioning->keys)
 		{
-			if (((Key *) lfirst(key))->attnum == var->varattno)
+			if (var->varattno > 0 &&
+				((Key *) lfirst(key))->attnum == var->varattno)
 				operands_add(&pruner->columns, ((Key *) lfirst(key))->name,
 							 (Expr *) makeVarFromTargetEntry(1, column));
 		}

@@ -204,6 +204,10 @@ partition_bound_sql(const Cut *cut, const Term *term)
 		return psprintf("FOR VALUES WITH (MODULUS %d, REMAINDER %d)",
 						term->modulus, term->remainder);
 
+	/* Packages of several tuples can overlap in their first key. */
+	if (list_length(cut->keys) > 1 && list_length(term->spans) > 1)
+		return NULL;
+
 	initStringInfo(&list);
 	foreach(lc, term->spans)
 	{

@@ -11,6 +11,7 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "partitioning/grid.h"
 #include "support/arguments.h"
@@ -24,18 +25,65 @@ source_argument(FunctionCallInfo fcinfo)
 	return PG_GETARG_OID(0);
 }
 
-static List *
-key_argument(FunctionCallInfo fcinfo, int n)
+/* Append a column or an expression to a cut's keys, unless it is among them. */
+static void
+add_distinct_key(Cut *cut, AttrNumber attnum, StoredExpression *expression)
+{
+	for (int i = 0; i < list_length(cut->attnums); i++)
+	{
+		if (list_nth_int(cut->attnums, i) == attnum &&
+			stored_expressions_equal(cut_expression(cut, i), expression))
+			return;
+	}
+	cut_add_key(cut, attnum, expression);
+}
+
+/* Add the columns that a text names, or else the one expression that it is. */
+static void
+add_spelled_keys(Cut *cut, Oid source, const char *spelling)
+{
+	List *attnums;
+	char *problem;
+	Expr *expr;
+	ListCell *lc;
+
+	if (find_columns_named(source, spelling, &attnums))
+	{
+		foreach(lc, attnums)
+			add_distinct_key(cut, lfirst_int(lc), NULL);
+		return;
+	}
+
+	expr = expression_from_user(source, spelling, &problem);
+	if (expr == NULL)
+		no_such_column(source, spelling, problem);
+	if (IsA(expr, Var))
+		add_distinct_key(cut, ((Var *) expr)->varattno, NULL);
+	else
+		add_distinct_key(cut, InvalidAttrNumber,
+						 expression_store(source, expr));
+}
+
+/* Add the keys of argument number n, which is a text or an array, to a cut. */
+static void
+add_key_argument(Cut *cut, FunctionCallInfo fcinfo, int n)
 {
 	Oid source = source_argument(fcinfo);
-	List *attnums = NIL;
 	ListCell *lc;
 
 	require_argument(fcinfo, n, "key");
 	foreach(lc, argument_names(fcinfo, n, "key"))
-		attnums =
-			list_concat_unique_int(attnums, columns_named(source, lfirst(lc)));
-	return attnums;
+		add_spelled_keys(cut, source, lfirst(lc));
+}
+
+/* Begin the cut of a constructor whose second argument is the key. */
+static Cut
+cut_with_key(FunctionCallInfo fcinfo, Method method)
+{
+	Cut cut = {.method = method};
+
+	add_key_argument(&cut, fcinfo, 1);
+	return cut;
 }
 
 /* Check the cut now, so that mistakes show where they are made. */
@@ -59,9 +107,43 @@ partexec_by_value(PG_FUNCTION_ARGS)
 	Cut cut = {.method = METHOD_VALUE};
 
 	for (int n = 1; n < PG_NARGS(); n++)
-		cut.attnums =
-			list_concat_unique_int(cut.attnums, key_argument(fcinfo, n));
+		add_key_argument(&cut, fcinfo, n);
 	return finish(fcinfo, &cut);
+}
+
+/* Read the text of a timestamptz as it would be read in a time zone. */
+static TimestampTz
+read_in_zone(Key *key, const char *text, const char *zone)
+{
+	int nestlevel = NewGUCNestLevel();
+	Datum instant;
+
+	setting_push("TimeZone", zone);
+	instant = key_from_text(key, text);
+	settings_pop(nestlevel);
+	return DatumGetTimestampTz(instant);
+}
+
+/*
+ * Read a start or stop.  For a timestamptz, a date or a midnight without an
+ * offset means the first instant of that day in the current time zone.
+ */
+static Datum
+read_bound(Key *key, const char *text)
+{
+	Datum value = key_from_text(key, text);
+	Timestamp local;
+
+	/* Text that has an offset means the same instant in any zone. */
+	if (key->type->type_id != TIMESTAMPTZOID ||
+		read_in_zone(key, text, "0") == read_in_zone(key, text, "1"))
+		return value;
+
+	local = DatumGetTimestamp(OidInputFunctionCall(
+		F_TIMESTAMP_IN, unconstify(char *, text), InvalidOid, -1));
+	if (local % USECS_PER_DAY != 0)
+		return value;
+	return TimestampTzGetDatum(start_of_day(session_timezone, local));
 }
 
 /* Read a bound as the caller spells it, in the cut's time zone. */
@@ -74,7 +156,7 @@ portable_bound(const Cut *cut, Key *key, const char *text)
 	if (text == NULL)
 		return NULL;
 	nestlevel = cut_settings_push(cut);
-	portable = key_to_text(key, key_from_text(key, text));
+	portable = key_to_text(key, read_bound(key, text));
 	settings_pop(nestlevel);
 	return portable;
 }
@@ -97,8 +179,8 @@ PG_FUNCTION_INFO_V1(partexec_by_range);
 Datum
 partexec_by_range(PG_FUNCTION_ARGS)
 {
-	Cut cut = {.method = METHOD_RANGE, .attnums = key_argument(fcinfo, 1)};
-	Key *key = linitial(keys_open(PG_GETARG_OID(0), cut.attnums));
+	Cut cut = cut_with_key(fcinfo, METHOD_RANGE);
+	Key *key = linitial(cut_open_keys(&cut, PG_GETARG_OID(0)));
 
 	require_argument(fcinfo, 2, "step");
 	cut.step = argument_text(fcinfo, 2);
@@ -121,8 +203,10 @@ partexec_by_rows(PG_FUNCTION_ARGS)
 
 	require_argument(fcinfo, 1, "rows");
 	cut.size = argument_count(fcinfo, 1, "rows", 1, PG_INT64_MAX, 0);
-	cut.attnums =
-		PG_ARGISNULL(2) ? primary_key_columns(source) : key_argument(fcinfo, 2);
+	if (PG_ARGISNULL(2))
+		cut.attnums = primary_key_columns(source);
+	else
+		add_key_argument(&cut, fcinfo, 2);
 	if (cut.attnums == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("key must be given, as \"%s\" has no primary key",
@@ -134,7 +218,7 @@ PG_FUNCTION_INFO_V1(partexec_by_hash);
 Datum
 partexec_by_hash(PG_FUNCTION_ARGS)
 {
-	Cut cut = {.method = METHOD_HASH, .attnums = key_argument(fcinfo, 1)};
+	Cut cut = cut_with_key(fcinfo, METHOD_HASH);
 
 	require_argument(fcinfo, 2, "packages");
 	cut.size = argument_count(fcinfo, 2, "packages", 1, PG_INT64_MAX, 0);
@@ -156,7 +240,7 @@ PG_FUNCTION_INFO_V1(partexec_by_query);
 Datum
 partexec_by_query(PG_FUNCTION_ARGS)
 {
-	Cut cut = {.method = METHOD_QUERY, .attnums = key_argument(fcinfo, 1)};
+	Cut cut = cut_with_key(fcinfo, METHOD_QUERY);
 
 	require_argument(fcinfo, 2, "sql");
 	cut.sql = argument_text(fcinfo, 2);
@@ -169,7 +253,7 @@ PG_FUNCTION_INFO_V1(partexec_by_list);
 Datum
 partexec_by_list(PG_FUNCTION_ARGS)
 {
-	Cut cut = {.method = METHOD_LIST, .attnums = key_argument(fcinfo, 1)};
+	Cut cut = cut_with_key(fcinfo, METHOD_LIST);
 
 	return finish(fcinfo, &cut);
 }

@@ -9,6 +9,8 @@
  * restore.  Any text can be typed in, so nothing is trusted before
  * partitioning_open() has checked it.
  *
+ * A key is a column, or an object with the fields "expression" and "columns".
+ *
  * Text that is not a JSON object is the name of a registered partitioning.
  */
 #include "postgres.h"
@@ -63,6 +65,37 @@ push_field(JsonbParseState **state, const char *name, const char *text)
 	push_string(state, WJB_VALUE, text);
 }
 
+/* Add a column to an array.  By name, a dropped column is an empty string. */
+static void
+push_column(JsonbParseState **state, Oid source, AttrNumber attnum,
+			bool by_name)
+{
+	if (!by_name)
+		push_string(state, WJB_ELEM, psprintf("%d", attnum));
+	else if (column_exists(source, attnum))
+		push_string(state, WJB_ELEM, get_attname(source, attnum, false));
+	else
+		push_string(state, WJB_ELEM, "");
+}
+
+/* Add the object of an expression key to an array. */
+static void
+push_expression(JsonbParseState **state, Oid source,
+				const StoredExpression *expression, bool by_name)
+{
+	ListCell *lc;
+
+	pushJsonbValue(state, WJB_BEGIN_OBJECT, NULL);
+	push_field(state, "expression", expression->text);
+	push_string(state, WJB_KEY, "columns");
+	pushJsonbValue(state, WJB_BEGIN_ARRAY, NULL);
+	foreach(lc, expression->attnums)
+		push_column(state, source, lfirst_int(lc), by_name);
+	pushJsonbValue(state, WJB_END_ARRAY, NULL);
+	pushJsonbValue(state, WJB_END_OBJECT, NULL);
+}
+
+/* Add the object of a cut, with its columns by name or by number. */
 static void
 push_cut(JsonbParseState **state, const Cut *cut, Oid source, bool by_name)
 {
@@ -80,13 +113,13 @@ push_cut(JsonbParseState **state, const Cut *cut, Oid source, bool by_name)
 	pushJsonbValue(state, WJB_BEGIN_ARRAY, NULL);
 	foreach(lc, cut->attnums)
 	{
-		AttrNumber attnum = lfirst_int(lc);
+		StoredExpression *expression =
+			cut_expression(cut, foreach_current_index(lc));
 
-		push_string(state, WJB_ELEM,
-					!by_name ? psprintf("%d", attnum)
-					: column_exists(source, attnum)
-						? get_attname(source, attnum, false)
-						: "");
+		if (expression != NULL)
+			push_expression(state, source, expression, by_name);
+		else
+			push_column(state, source, lfirst_int(lc), by_name);
 	}
 	pushJsonbValue(state, WJB_END_ARRAY, NULL);
 	pushJsonbValue(state, WJB_END_OBJECT, NULL);
@@ -163,6 +196,34 @@ field_container(JsonbContainer *object, const char *field, uint32 flag)
 	return value->val.binary.data;
 }
 
+/* The number of a column in an array, or zero for a name that is unknown. */
+static AttrNumber
+read_column(JsonbValue *value, Oid source, bool by_name)
+{
+	char *column = string_of(value, "keys");
+
+	return by_name ? get_attnum(source, column) : pg_strtoint16(column);
+}
+
+/* Read the object of an expression key, without looking into its text. */
+static StoredExpression *
+read_expression(JsonbContainer *object, Oid source, bool by_name)
+{
+	StoredExpression *expression = palloc0(sizeof(StoredExpression));
+	JsonbContainer *columns = field_container(object, "columns", JB_FARRAY);
+
+	expression->text = field_text(object, "expression");
+	if (expression->text == NULL || columns == NULL)
+		malformed("keys");
+	for (uint32 i = 0; i < JsonContainerSize(columns); i++)
+		expression->attnums =
+			lappend_int(expression->attnums,
+						read_column(getIthJsonbValueFromContainer(columns, i),
+									source, by_name));
+	return expression;
+}
+
+/* Fill a zeroed cut from its object. */
 static void
 read_cut(JsonbContainer *object, Cut *cut, Oid source, bool by_name)
 {
@@ -183,11 +244,14 @@ read_cut(JsonbContainer *object, Cut *cut, Oid source, bool by_name)
 
 	for (uint32 i = 0; i < JsonContainerSize(keys); i++)
 	{
-		char *key = string_of(getIthJsonbValueFromContainer(keys, i), "keys");
+		JsonbValue *key = getIthJsonbValueFromContainer(keys, i);
 
-		cut->attnums =
-			lappend_int(cut->attnums,
-						by_name ? get_attnum(source, key) : pg_strtoint16(key));
+		if (key->type == jbvBinary &&
+			JsonContainerIsObject(key->val.binary.data))
+			cut_add_key(cut, InvalidAttrNumber,
+						read_expression(key->val.binary.data, source, by_name));
+		else
+			cut_add_key(cut, read_column(key, source, by_name), NULL);
 	}
 }
 
@@ -292,9 +356,16 @@ partexec_describe(PG_FUNCTION_ARGS)
 						: psprintf("%s,%s", method, method_names[cut->method]);
 		foreach(lc, cut->attnums)
 		{
-			if (column_exists(source, lfirst_int(lc)))
-				names =
-					lappend(names, get_attname(source, lfirst_int(lc), false));
+			StoredExpression *expression =
+				cut_expression(cut, foreach_current_index(lc));
+			char *name = NULL;
+
+			if (expression != NULL)
+				name = stored_expression_sql(source, expression);
+			else if (column_exists(source, lfirst_int(lc)))
+				name = get_attname(source, lfirst_int(lc), false);
+			if (name != NULL)
+				names = lappend(names, name);
 		}
 	}
 
@@ -306,10 +377,38 @@ partexec_describe(PG_FUNCTION_ARGS)
 	return HeapTupleGetDatum(row_to_tuple(&row, BlessTupleDesc(descriptor)));
 }
 
-/* Does either cut have it? */
+/* The expression of a cut's key number n, or NULL if that key is a column. */
+StoredExpression *
+cut_expression(const Cut *cut, int n)
+{
+	if (cut->expressions == NIL)
+		return NULL;
+	Assert(list_length(cut->expressions) == list_length(cut->attnums));
+	return list_nth(cut->expressions, n);
+}
+
+/* Append a key to a cut: a column, or an expression and an attnum of zero. */
+void
+cut_add_key(Cut *cut, AttrNumber attnum, StoredExpression *expression)
+{
+	Assert(expression == NULL || attnum == InvalidAttrNumber);
+	if (expression != NULL || cut->expressions != NIL)
+	{
+		while (list_length(cut->expressions) < list_length(cut->attnums))
+			cut->expressions = lappend(cut->expressions, NULL);
+		cut->expressions = lappend(cut->expressions, expression);
+	}
+	cut->attnums = lappend_int(cut->attnums, attnum);
+}
+
+/* Does one of the partitioning's cuts have this method? */
 bool
 has_method(const Partitioning *partitioning, Method method)
 {
-	return partitioning->cuts[0].method == method ||
-		   partitioning->cuts[partitioning->ncuts - 1].method == method;
+	for (int i = 0; i < partitioning->ncuts; i++)
+	{
+		if (partitioning->cuts[i].method == method)
+			return true;
+	}
+	return false;
 }

@@ -5,7 +5,6 @@
 #ifndef PARTEXEC_DEFINITION_H
 #define PARTEXEC_DEFINITION_H
 
-#include "internals/compat.h"
 #include "partitioning/key.h"
 
 #define MAX_CUTS 2
@@ -28,7 +27,11 @@ extern const char *const method_names[];
 typedef struct Cut
 {
 	Method method;
-	List *attnums;
+	List *attnums; /* for each key its column, or zero for an expression */
+
+	/* For each key a StoredExpression or NULL; NIL if all are columns. */
+	List *expressions;
+
 	char *step; /* by_range */
 	char *start;
 	char *stop;
@@ -60,10 +63,14 @@ typedef struct Partitioning
 extern Partitioning *partitioning_from_datum(Datum datum);
 extern Datum partitioning_to_datum(const Partitioning *partitioning);
 extern Partitioning *partitioning_of_cut(Oid source, const Cut *cut);
+extern StoredExpression *cut_expression(const Cut *cut, int n);
+extern void cut_add_key(Cut *cut, AttrNumber attnum,
+						StoredExpression *expression);
 extern bool has_method(const Partitioning *partitioning, Method method);
 
 /* source.c */
 extern void source_lock(Oid source);
+extern List *cut_open_keys(const Cut *cut, Oid source);
 extern void partitioning_open(Partitioning *partitioning);
 extern List *leaf_partitions(Oid source);
 extern Oid view_base_relation(Oid view, List **attnums);

@@ -90,7 +90,7 @@ append_bound(StringInfo sql, int start, List *keys, const char *operator,
 		return;
 	append_conjunct(sql, start,
 					row ? psprintf("(%s)", keys_sql(keys))
-						: quote_identifier(((Key *) linitial(keys))->name));
+						: ((Key *) linitial(keys))->sql);
 	appendStringInfo(sql, " %s %s", operator, row ? "(" : "");
 	append_tuple(sql, keys, bound);
 	appendStringInfoString(sql, row ? ")" : "");
@@ -118,13 +118,13 @@ append_span(StringInfo sql, List *keys, const Span *span)
 
 		if (span->kind == SPAN_VALUE)
 		{
-			append_conjunct(sql, start, quote_identifier(key->name));
+			append_conjunct(sql, start, key->sql);
 			appendStringInfoString(sql, span->low[i].isnull ? " IS " : " = ");
 			append_literal(sql, key, span->low[i]);
 		}
 		else if (sql->len == start || (list_length(keys) > 1 && !key->not_null))
 		{
-			append_conjunct(sql, start, quote_identifier(key->name));
+			append_conjunct(sql, start, key->sql);
 			appendStringInfoString(sql, " IS NOT NULL");
 		}
 	}

@@ -111,11 +111,13 @@ static void
 scan(Pass *pass, bool grouped, const char *tail, Term *term)
 {
 	const Cut *cuts = pass->partitioning->cuts;
-	char *columns = routing_columns(cuts, pass_cuts(pass));
-	Sql *sql = sql_analyze(psprintf(
-		"SELECT %s%s FROM %s %s %s%s", columns,
-		grouped ? ", pg_catalog.count(*)" : "", relation_sql_name(pass->relid),
-		tail, grouped ? "GROUP BY " : "", grouped ? columns : ""));
+	char *columns = routing_columns(pass->relid, cuts, pass_cuts(pass));
+	Sql *sql = sql_analyze_with_keys(
+		psprintf("SELECT %s%s FROM %s %s %s%s", columns,
+				 grouped ? ", pg_catalog.count(*)" : "",
+				 relation_sql_name(pass->relid), tail,
+				 grouped ? "GROUP BY " : "", grouped ? columns : ""),
+		pass->partitioning->keys);
 	Filter restriction = {cuts[0].keys, term};
 
 	sql_add_filters(sql, pass->filters);
@@ -203,7 +205,8 @@ order_clause(const Pass *pass)
 {
 	return psprintf(
 		"ORDER BY %s",
-		routing_columns(&pass->partitioning->cuts[pass_cuts(pass) - 1], 1));
+		routing_columns(pass->relid,
+						&pass->partitioning->cuts[pass_cuts(pass) - 1], 1));
 }
 
 static void
@@ -271,7 +274,8 @@ scan_source(Pass *pass)
 			scan_all(pass);
 	}
 	else if (!all_rows && !counts && cut->method != METHOD_VALUE &&
-			 column_is_indexed(pass->relid, linitial_int(cut->attnums)))
+			 list_length(cut->keys) == 1 &&
+			 key_is_indexed(pass->relid, linitial(cut->keys)))
 		scan_skipping(pass);
 	else
 		scan_all(pass);
@@ -474,9 +478,11 @@ key_in_package(Oid relid, const Partitioning *partitioning,
 			   const Package *package)
 {
 	Pass pass = {.partitioning = partitioning};
-	Sql *sql =
-		sql_analyze(psprintf("SELECT %s FROM %s", keys_sql(partitioning->keys),
-							 relation_sql_name(relid)));
+	Sql *sql = sql_analyze_with_keys(
+		psprintf("SELECT %s FROM %s",
+				 keys_select_list(relid, partitioning->keys, false),
+				 relation_sql_name(relid)),
+		partitioning->keys);
 
 	sql_add_package(sql, partitioning, package);
 	sql_run(sql, take_key, &pass);
@@ -488,11 +494,15 @@ char *
 key_not_in_source(Oid relid, const Partitioning *partitioning)
 {
 	Pass pass = {.partitioning = partitioning};
-	char *keys = routing_columns(partitioning->cuts, partitioning->ncuts);
+	Oid source = partitioning->source;
+	List *keys = partitioning->keys;
+	char *text = psprintf(
+		"SELECT %s FROM %s EXCEPT SELECT %s FROM %s",
+		routing_columns(relid, partitioning->cuts, partitioning->ncuts),
+		relation_sql_name(relid),
+		routing_columns(source, partitioning->cuts, partitioning->ncuts),
+		relation_sql_name(source));
 
-	sql_run(sql_analyze(psprintf("SELECT %s FROM %s EXCEPT SELECT %s FROM %s",
-								 keys, relation_sql_name(relid), keys,
-								 relation_sql_name(partitioning->source))),
-			take_key, &pass);
+	sql_run(sql_analyze_with_keys(text, keys), take_key, &pass);
 	return pass.uncovered;
 }

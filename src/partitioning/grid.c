@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/fmgroids.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
@@ -46,7 +47,7 @@ struct Grid
 	/* Steps of days or months are taken on the wall clock. */
 	Interval *calendar;
 	Timestamp local_origin;
-	Datum time_zone;
+	pg_tz *time_zone;
 };
 
 static Numeric
@@ -124,6 +125,86 @@ position_of(const Grid *grid, Datum value)
 																: position;
 }
 
+/*
+ * The first instant at which a zone's clock shows this midnight or a later
+ * time.  A cast would take the second of two midnights, and would pass the
+ * start of a day whose midnight is skipped by a jump from before it.
+ *
+ * Like DetermineTimeZoneOffset(), this relies on offsets of under a day, and on
+ * changes of the clock that are at least two days apart.
+ */
+TimestampTz
+start_of_day(pg_tz *zone, Timestamp midnight)
+{
+	const int64 epoch =
+		(int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+	pg_time_t local = midnight / USECS_PER_SEC + epoch;
+	pg_time_t day_before = local - SECS_PER_DAY;
+	pg_time_t change;
+	pg_time_t start;
+	long before;
+	long after;
+	int is_dst;
+	int found;
+
+	Assert(midnight % USECS_PER_DAY == 0);
+	found = pg_next_dst_boundary(&day_before, &before, &is_dst, &change, &after,
+								 &is_dst, zone);
+	if (found < 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+
+	start = local - before;
+	if (found > 0 && start >= change)
+		start = Max(local - after, change);
+	return (start - epoch) * USECS_PER_SEC;
+}
+
+/*
+ * The instant of a time on the grid's wall clock.  AT TIME ZONE would not do,
+ * as it takes a zone such as CET for an abbreviation without summer time.
+ */
+static TimestampTz
+instant_of(const Grid *grid, Timestamp local)
+{
+	struct pg_tm tm;
+	fsec_t fraction;
+
+	if (local % USECS_PER_DAY == 0)
+		return start_of_day(grid->time_zone, local);
+	if (timestamp2tm(local, NULL, &tm, &fraction, NULL, NULL) != 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+	return local +
+		   DetermineTimeZoneOffset(&tm, grid->time_zone) * USECS_PER_SEC;
+}
+
+/*
+ * The time on the grid's wall clock at an instant.  The first instant of a day
+ * counts as midnight even if the clock skips that, so that steps from there are
+ * whole days.
+ */
+static Timestamp
+wall_clock_at(const Grid *grid, TimestampTz instant)
+{
+	struct pg_tm tm;
+	fsec_t fraction;
+	int offset;
+	Timestamp midnight;
+
+	if (timestamp2tm(instant, &offset, &tm, &fraction, NULL, grid->time_zone) !=
+		0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+	midnight =
+		(date2j(tm.tm_year, tm.tm_mon, tm.tm_mday) - POSTGRES_EPOCH_JDATE) *
+		USECS_PER_DAY;
+	if (start_of_day(grid->time_zone, midnight) == instant)
+		return midnight;
+	return instant - offset * USECS_PER_SEC;
+}
+
+/* Bound number n of a grid whose steps are taken on the wall clock. */
 static Datum
 calendar_bound(const Grid *grid, int64 n)
 {
@@ -135,9 +216,13 @@ calendar_bound(const Grid *grid, int64 n)
 
 	if (grid->type == DATEOID)
 		return DirectFunctionCall1(timestamp_date, local);
-	if (grid->type == TIMESTAMPTZOID)
-		return DirectFunctionCall2(timestamp_zone, grid->time_zone, local);
-	return local;
+	if (grid->type != TIMESTAMPTZOID)
+		return local;
+
+	/* The clock may show the time of "start" twice. */
+	if (n == 0 && grid->start != NULL)
+		return grid->start->value;
+	return TimestampTzGetDatum(instant_of(grid, DatumGetTimestamp(local)));
 }
 
 /* Bound number n, or NULL if the type cannot hold it. */
@@ -340,6 +425,7 @@ read_interval(const Grid *grid, const char *text)
 	return step;
 }
 
+/* Set up steps over dates or times.  Needs cut_settings_push(). */
 static void
 set_time_step(Grid *grid, const Cut *cut)
 {
@@ -351,16 +437,12 @@ set_time_step(Grid *grid, const Cut *cut)
 								  step->day * USECS_PER_DAY + step->time);
 	if (step->month + step->day > 0 || grid->type == DATEOID)
 		grid->calendar = step;
-	grid->time_zone =
-		CStringGetTextDatum(cut->time_zone ? cut->time_zone : "UTC");
+	grid->time_zone = cut->time_zone ? session_timezone : pg_tzset("GMT");
 
 	/* Zero is 2000-01-01, a Saturday. */
 	grid->local_origin = weeks ? 2 * USECS_PER_DAY : 0;
-	grid->origin =
-		int64_to_numeric(!zoned ? grid->local_origin
-								: DatumGetTimestampTz(DirectFunctionCall2(
-									  timestamp_zone, grid->time_zone,
-									  TimestampGetDatum(grid->local_origin))));
+	grid->origin = int64_to_numeric(zoned ? instant_of(grid, grid->local_origin)
+										  : grid->local_origin);
 
 	grid->min = int64_to_numeric(
 		grid->type == TIMEOID ? 0 : MIN_TIMESTAMP + (int64) CALENDAR_MARGIN);
@@ -389,7 +471,8 @@ count_from_start(Grid *grid)
 	if (grid->type == DATEOID)
 		start = DirectFunctionCall1(date_timestamp, start);
 	else if (grid->type == TIMESTAMPTZOID)
-		start = DirectFunctionCall2(timestamptz_zone, grid->time_zone, start);
+		start =
+			TimestampGetDatum(wall_clock_at(grid, DatumGetTimestampTz(start)));
 	if (grid->calendar != NULL)
 		grid->local_origin = DatumGetTimestamp(start);
 }

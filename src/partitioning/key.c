@@ -1,9 +1,9 @@
 /*
  * key.c
- *	  Key columns, and tuples of their values.
+ *	  Keys, which are columns or expressions, and tuples of their values.
  *
  * Keys are compared by their type's default btree operator class, in the
- * column's collation.  NULL equals NULL and comes last.
+ * collation of the column or expression.  NULL equals NULL and comes last.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "utils/acl.h"
@@ -114,6 +115,21 @@ find_columns_named(Oid relid, const char *spelling, List **attnums)
 	return stored > 0;
 }
 
+/*
+ * Report that a text names no column.  "problem" is NULL, or the syntax error
+ * that keeps the text from being read as an expression.
+ */
+void
+no_such_column(Oid relid, const char *spelling, const char *problem)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" of relation \"%s\" does not exist",
+				   unquoted(spelling), get_rel_name(relid)),
+			problem
+				? errdetail("The key is not an expression either: %s.", problem)
+				: 0);
+}
+
 /* Like find_columns_named(), but a missing column is an error. */
 List *
 columns_named(Oid relid, const char *spelling)
@@ -121,9 +137,7 @@ columns_named(Oid relid, const char *spelling)
 	List *attnums;
 
 	if (!find_columns_named(relid, spelling, &attnums))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" of relation \"%s\" does not exist",
-					   unquoted(spelling), get_rel_name(relid)));
+		no_such_column(relid, spelling, NULL);
 	return attnums;
 }
 
@@ -188,6 +202,50 @@ column_is_indexed(Oid relid, AttrNumber attnum)
 	return indexed;
 }
 
+/* Simplify an expression as the planner does before it looks for an index. */
+static Node *
+as_indexed(Expr *expr)
+{
+	expr = expression_planner(copyObject(expr));
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	return (Node *) expr;
+}
+
+/* Does a btree index on all rows of the source begin with the key? */
+bool
+key_is_indexed(Oid source, const Key *key)
+{
+	Relation rel;
+	Node *wanted;
+	bool indexed = false;
+	ListCell *lc;
+
+	if (key->attnum != InvalidAttrNumber)
+		return column_is_indexed(source, key->attnum);
+
+	wanted = as_indexed(key->expr);
+	rel = relation_open(source, AccessShareLock);
+	foreach(lc, RelationGetIndexList(rel))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		indexed |=
+			index->rd_rel->relam == BTREE_AM_OID &&
+			index->rd_index->indisvalid &&
+			index->rd_index->indkey.values[0] == InvalidAttrNumber &&
+			index->rd_indcollation[0] == key->collation &&
+			index->rd_opfamily[0] == key->type->btree_opf &&
+			RelationGetIndexPredicate(index) == NIL &&
+			equal(as_indexed(linitial(RelationGetIndexExpressions(index))),
+				  wanted);
+		index_close(index, AccessShareLock);
+	}
+	relation_close(rel, NoLock);
+	return indexed;
+}
+
+/* Is this the number of a user column that has not been dropped? */
 bool
 column_exists(Oid relid, AttrNumber attnum)
 {
@@ -206,32 +264,38 @@ column_is_readable(Oid relid, AttrNumber attnum)
 			   ACLCHECK_OK;
 }
 
+/*
+ * Make a key, as yet without a name, of an expression over a relation.
+ *
+ * Selections are put into a statement after the server has noted which columns
+ * it reads, so the right to read the key's columns is checked here.
+ */
 static Key *
-key_open(Relation rel, AttrNumber attnum)
+key_make(Oid relid, Expr *expr)
 {
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
 	Key *key = palloc0(sizeof(Key));
 	Oid function;
 	bool is_varlena;
+	ListCell *lc;
 
-	key->name = pstrdup(NameStr(column->attname));
-	key->attnum = attnum;
-	key->expr = (Expr *) makeVar(1, attnum, column->atttypid, column->atttypmod,
-								 column->attcollation, 0);
-	key->declared_type = column->atttypid;
-	key->typmod = column->atttypmod;
-	key->collation = column->attcollation;
-	key->type = lookup_type_cache(getBaseType(column->atttypid),
+	foreach(lc, expression_columns(expr))
+	{
+		if (!column_is_readable(relid, lfirst_int(lc)))
+			aclcheck_error(ACLCHECK_NO_PRIV,
+						   get_relkind_objtype(get_rel_relkind(relid)),
+						   get_rel_name(relid));
+		key->column_names = lappend(key->column_names,
+									get_attname(relid, lfirst_int(lc), false));
+	}
+
+	key->expr = expr;
+	key->declared_type = exprType((Node *) expr);
+	key->typmod = exprTypmod((Node *) expr);
+	key->collation = exprCollation((Node *) expr);
+	key->type = lookup_type_cache(getBaseType(key->declared_type),
 								  TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR |
 									  TYPECACHE_EQ_OPR |
 									  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
-
-	/* Foreign tables and children by inheritance need not obey NOT NULL. */
-	key->not_null =
-		column_is_never_null(RelationGetRelid(rel), column->attnum) &&
-		(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
-		 (rel->rd_rel->relkind == RELKIND_RELATION &&
-		  !rel->rd_rel->relhassubclass));
 
 	getTypeInputInfo(key->type->type_id, &function, &key->ioparam);
 	fmgr_info(function, &key->input);
@@ -245,7 +309,29 @@ key_open(Relation rel, AttrNumber attnum)
 	return key;
 }
 
-/* Selections are put in after the server's own checks, so check rights here. */
+/* Make a key of a column. */
+static Key *
+key_open_column(Relation rel, AttrNumber attnum)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), attnum - 1);
+	Key *key =
+		key_make(RelationGetRelid(rel),
+				 (Expr *) makeVar(1, attnum, column->atttypid,
+								  column->atttypmod, column->attcollation, 0));
+
+	key->name = pstrdup(NameStr(column->attname));
+	key->sql = pstrdup(quote_identifier(key->name));
+	key->attnum = attnum;
+
+	/* Foreign tables and children by inheritance need not obey NOT NULL. */
+	key->not_null = column_is_never_null(RelationGetRelid(rel), attnum) &&
+					(rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+					 (rel->rd_rel->relkind == RELKIND_RELATION &&
+					  !rel->rd_rel->relhassubclass));
+	return key;
+}
+
+/* Make a key of each of these columns, which the user must be able to read. */
 List *
 keys_open(Oid relid, List *attnums)
 {
@@ -255,29 +341,72 @@ keys_open(Oid relid, List *attnums)
 
 	foreach(lc, attnums)
 	{
-		if (!column_is_readable(relid, lfirst_int(lc)))
-			aclcheck_error(ACLCHECK_NO_PRIV,
-						   get_relkind_objtype(rel->rd_rel->relkind),
-						   RelationGetRelationName(rel));
-		keys = lappend(keys, key_open(rel, lfirst_int(lc)));
+		Assert(lfirst_int(lc) > 0);
+		keys = lappend(keys, key_open_column(rel, lfirst_int(lc)));
 	}
 	relation_close(rel, NoLock);
 	return keys;
+}
+
+/* Make a key of a stored expression, all of whose columns exist. */
+Key *
+key_open_expression(Oid relid, const StoredExpression *stored)
+{
+	Expr *expr = expression_load(relid, stored);
+	Key *key;
+
+	if (IsA(expr, Var))
+		return linitial(keys_open(relid, expression_columns(expr)));
+	key = key_make(relid, expr);
+	key->name = key->sql = expression_name(relid, expr);
+	return key;
 }
 
 /* The numbers of the source's columns that a key reads, each once. */
 List *
 key_columns(const Key *key)
 {
+	return expression_columns(key->expr);
+}
+
+/*
+ * The numbers of a relation's columns that are named like key_columns(), in the
+ * same order.  A column that the relation lacks is an error.
+ */
+List *
+key_columns_in(const Key *key, Oid relid)
+{
 	List *attnums = NIL;
 	ListCell *lc;
 
-	foreach(lc, pull_var_clause((Node *) key->expr, 0))
-		attnums =
-			list_append_unique_int(attnums, lfirst_node(Var, lc)->varattno);
+	foreach(lc, key->column_names)
+	{
+		AttrNumber attnum = get_attnum(relid, lfirst(lc));
+
+		if (attnum <= 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" of relation \"%s\" does not exist",
+						   (char *) lfirst(lc), get_rel_name(relid)));
+		attnums = lappend_int(attnums, attnum);
+	}
 	return attnums;
 }
 
+/* Is one of the keys an expression, and not a column? */
+bool
+keys_have_expression(List *keys)
+{
+	ListCell *lc;
+
+	foreach(lc, keys)
+	{
+		if (((Key *) lfirst(lc))->attnum == InvalidAttrNumber)
+			return true;
+	}
+	return false;
+}
+
+/* Refuse keys whose type has no default btree operator class. */
 void
 keys_require_order(List *keys)
 {
@@ -287,12 +416,17 @@ keys_require_order(List *keys)
 	{
 		Key *key = lfirst(lc);
 
-		if (!OidIsValid(key->type->lt_opr))
-			ereport(
-				ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg(
-					"column \"%s\" cannot be a key, as type %s has no ordering",
-					key->name, format_type_be(key->declared_type)));
+		if (OidIsValid(key->type->lt_opr))
+			continue;
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+			key->attnum != InvalidAttrNumber
+				? errmsg(
+					  "column \"%s\" cannot be a key, as type %s has no ordering",
+					  key->name, format_type_be(key->declared_type))
+				: errmsg(
+					  "expression %s cannot be a key, as type %s has no ordering",
+					  key->name, format_type_be(key->declared_type)));
 	}
 }
 
@@ -317,21 +451,39 @@ key_named(List *keys, const char *name)
 	return NULL;
 }
 
-/* The key that a user means, or NULL. */
+/*
+ * The key that a user means by a column's name or an expression's text, or
+ * NULL.  The text is only compared with the keys, and never evaluated.
+ */
 Key *
 key_spelled(Oid relid, List *keys, const char *spelling)
 {
 	List *attnums = columns_spelled_as_sql(relid, spelling);
 	AttrNumber attnum = attnums ? linitial_int(attnums)
 								: column_spelled_loosely(relid, spelling);
+	char *problem;
+	Expr *expr;
 
 	if (key_named(keys, spelling) != NULL)
 		return key_named(keys, spelling);
-	return attnum > 0 ? key_named(keys, get_attname(relid, attnum, false))
-					  : NULL;
+	if (attnum > 0)
+		return key_named(keys, get_attname(relid, attnum, false));
+	if (!keys_have_expression(keys))
+		return NULL;
+
+	expr = expression_from_user(relid, spelling, &problem);
+	if (expr == NULL)
+		return NULL;
+	return key_named(keys,
+					 IsA(expr, Var)
+						 ? get_attname(relid, ((Var *) expr)->varattno, false)
+						 : expression_name(relid, expr));
 }
 
-/* The keys' quoted names, with commas. */
+/*
+ * The keys as SQL, with commas.  For a query that is to be run, expressions
+ * need keys_select_list() and sql_analyze_with_keys() instead.
+ */
 char *
 keys_sql(List *keys)
 {
@@ -341,7 +493,7 @@ keys_sql(List *keys)
 	initStringInfo(&sql);
 	foreach(lc, keys)
 		appendStringInfo(&sql, "%s%s", sql.len > 0 ? ", " : "",
-						 quote_identifier(((Key *) lfirst(lc))->name));
+						 ((Key *) lfirst(lc))->sql);
 	return sql.data;
 }
 
@@ -457,11 +609,12 @@ tuple_from_row(NullableDatum *tuple, TupleTableSlot *row, int count)
 }
 
 /*
- * Copy columns of a user's query into a tuple.  Other types go through text,
+ * Copy columns of a user's query into a tuple.  "positions" has the column for
+ * each key, counted from zero.  Other types than the key's go through text,
  * which refuses what a cast would round.  Needs portable_settings_push().
  */
 NullableDatum *
-tuple_convert(List *keys, TupleTableSlot *row, int first)
+tuple_convert_columns(List *keys, TupleTableSlot *row, const int *positions)
 {
 	NullableDatum *tuple = palloc(list_length(keys) * sizeof(NullableDatum));
 	NullableDatum *copy;
@@ -469,12 +622,13 @@ tuple_convert(List *keys, TupleTableSlot *row, int first)
 	for (int i = 0; i < list_length(keys); i++)
 	{
 		Key *key = list_nth(keys, i);
-		Oid type = TupleDescAttr(row->tts_tupleDescriptor, first + i)->atttypid;
+		Oid type =
+			TupleDescAttr(row->tts_tupleDescriptor, positions[i])->atttypid;
 		Oid output;
 		bool is_varlena;
 
-		tuple[i].value = row->tts_values[first + i];
-		tuple[i].isnull = row->tts_isnull[first + i];
+		tuple[i].value = row->tts_values[positions[i]];
+		tuple[i].isnull = row->tts_isnull[positions[i]];
 		if (tuple[i].isnull || type == key->type->type_id)
 			continue;
 
@@ -489,4 +643,18 @@ tuple_convert(List *keys, TupleTableSlot *row, int first)
 	copy = tuple_copy(keys, tuple);
 	pfree(tuple);
 	return copy;
+}
+
+/* Like tuple_convert_columns(), for consecutive columns from number "first". */
+NullableDatum *
+tuple_convert(List *keys, TupleTableSlot *row, int first)
+{
+	int *positions = palloc(list_length(keys) * sizeof(int));
+	NullableDatum *tuple;
+
+	for (int i = 0; i < list_length(keys); i++)
+		positions[i] = first + i;
+	tuple = tuple_convert_columns(keys, row, positions);
+	pfree(positions);
+	return tuple;
 }

@@ -1,6 +1,6 @@
 /*
  * key.h
- *	  Key columns, and tuples of their values.
+ *	  Keys, which are columns or expressions, and tuples of their values.
  *
  * Keys travel as a List of Key.  A tuple is an array with one NullableDatum for
  * each key of such a list.
@@ -14,11 +14,16 @@
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
 
+#include "internals/compat.h"
+#include "partitioning/expression.h"
+
 typedef struct Key
 {
-	char *name;		   /* the column's name, or the deparsed expression */
-	AttrNumber attnum; /* in the source, or zero for an expression */
-	Expr *expr;		   /* over the source as varno 1; a Var for a column */
+	char *name;			/* the column's name, or the deparsed expression */
+	AttrNumber attnum;	/* in the source, or zero for an expression */
+	Expr *expr;			/* over the source as varno 1; a Var for a column */
+	char *sql;			/* the quoted name, or the deparsed expression */
+	List *column_names; /* the names of key_columns(), as C strings */
 	bool not_null;
 	Oid declared_type; /* may be a domain */
 	int32 typmod;
@@ -32,6 +37,8 @@ typedef struct Key
 
 extern bool find_columns_named(Oid relid, const char *spelling, List **attnums);
 extern List *columns_named(Oid relid, const char *spelling);
+pg_noreturn extern void no_such_column(Oid relid, const char *spelling,
+									   const char *problem);
 extern List *primary_key_columns(Oid relid);
 extern List *unique_key_columns(Oid relid);
 extern bool column_is_indexed(Oid relid, AttrNumber attnum);
@@ -39,7 +46,11 @@ extern bool column_exists(Oid relid, AttrNumber attnum);
 extern bool column_is_readable(Oid relid, AttrNumber attnum);
 
 extern List *keys_open(Oid relid, List *attnums);
+extern Key *key_open_expression(Oid relid, const StoredExpression *stored);
 extern List *key_columns(const Key *key);
+extern List *key_columns_in(const Key *key, Oid relid);
+extern bool key_is_indexed(Oid source, const Key *key);
+extern bool keys_have_expression(List *keys);
 extern void keys_require_order(List *keys);
 extern bool key_collation_fits(const Key *key, Oid collation);
 extern Key *key_named(List *keys, const char *name);
@@ -58,6 +69,8 @@ extern NullableDatum *tuple_of_one(Datum value);
 extern NullableDatum *tuple_from_texts(List *keys, List *texts);
 extern void tuple_from_row(NullableDatum *tuple, TupleTableSlot *row,
 						   int count);
+extern NullableDatum *tuple_convert_columns(List *keys, TupleTableSlot *row,
+											const int *positions);
 extern NullableDatum *tuple_convert(List *keys, TupleTableSlot *row, int first);
 
 #endif

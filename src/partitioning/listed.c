@@ -32,8 +32,9 @@ static const char *const column_names[] = {
 typedef struct QueryReader
 {
 	const Cut *cut;
-	int position[QUERY_COLUMNS]; /* in the query's rows, or -1 */
-	List *packages;				 /* one for each row */
+	int position[QUERY_COLUMNS];	  /* in the query's rows, or -1 */
+	int key_position[INDEX_MAX_KEYS]; /* the same for each of several keys */
+	List *packages;					  /* one for each row */
 	int64 rows;
 } QueryReader;
 
@@ -69,8 +70,9 @@ check_no_overlap(const Cut *cut, List *packages)
 	}
 }
 
+/* Find the roles of the columns of a query that lists packages of one key. */
 static void
-find_columns(QueryReader *reader, Query *query)
+find_columns_for_one_key(QueryReader *reader, Query *query)
 {
 	int *position = reader->position;
 	int count = 0;
@@ -86,6 +88,8 @@ find_columns(QueryReader *reader, Query *query)
 
 		if (column->resjunk)
 			continue;
+		if (role < 0 && key_named(reader->cut->keys, column->resname) != NULL)
+			role = COLUMN_VALUE;
 		if (role < 0 || position[role] >= 0)
 			unknown = column->resname;
 		else
@@ -112,6 +116,103 @@ find_columns(QueryReader *reader, Query *query)
 				"It needs \"value\", or \"low\" and \"high\", and may have \"name\", \"level\" and \"description\"."));
 }
 
+/* The position of the key that a query's column is named like, or -1. */
+static int
+key_number(List *keys, const char *name)
+{
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		if (strcmp(((Key *) list_nth(keys, i))->name, name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+/*
+ * Find the optional columns of a query that lists packages of several keys, and
+ * return the TargetEntries of the rest.  A column is not an optional one if a
+ * key has its name, or if the query has no more columns than there are keys.
+ */
+static List *
+find_optional_columns(QueryReader *reader, Query *query)
+{
+	List *keys = reader->cut->keys;
+	bool has_more =
+		ExecCleanTargetListLength(query->targetList) > list_length(keys);
+	List *rest = NIL;
+	ListCell *lc;
+
+	memset(reader->position, -1, sizeof(reader->position));
+	foreach(lc, query->targetList)
+	{
+		TargetEntry *column = lfirst(lc);
+		int role;
+
+		if (column->resjunk)
+			continue;
+		role = keyword_index(column->resname, column_names);
+		if (has_more && role >= COLUMN_NAME && reader->position[role] < 0 &&
+			key_number(keys, column->resname) < 0)
+			reader->position[role] = column->resno - 1;
+		else
+			rest = lappend(rest, column);
+	}
+	return rest;
+}
+
+/*
+ * Find the column for each of several keys: by name if each key has one of its
+ * name, and otherwise by position.  In that case, a column that is named like a
+ * key in another position is most likely a mistake, and is refused.
+ */
+static void
+find_columns_for_keys(QueryReader *reader, Query *query)
+{
+	List *keys = reader->cut->keys;
+	List *columns = find_optional_columns(reader, query);
+	Bitmapset *named = NULL;
+	bool by_name;
+	ListCell *lc;
+
+	if (list_length(columns) != list_length(keys))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"the query of by_query must have one column for each of its %d keys",
+				list_length(keys)),
+			errhint(
+				"It needs %s, and may have \"name\", \"level\" and \"description\".",
+				keys_sql(keys)));
+
+	foreach(lc, columns)
+	{
+		int n = key_number(keys, lfirst_node(TargetEntry, lc)->resname);
+
+		if (n >= 0)
+			named = bms_add_member(named, n);
+	}
+	by_name = bms_num_members(named) == list_length(keys);
+
+	foreach(lc, columns)
+	{
+		TargetEntry *column = lfirst(lc);
+		int n = key_number(keys, column->resname);
+
+		if (!by_name && n >= 0 && n != foreach_current_index(lc))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"column \"%s\" of the query of by_query is in the place of another key",
+					column->resname),
+				errhint(
+					"Name all columns like their keys, or put them in the order %s.",
+					keys_sql(keys)));
+		reader->key_position[by_name ? n : foreach_current_index(lc)] =
+			column->resno - 1;
+	}
+}
+
+/* Does the query have a column of this role, and is it not null in the row? */
 static bool
 has_value(const QueryReader *reader, TupleTableSlot *row, int role)
 {
@@ -150,6 +251,11 @@ read_span(const QueryReader *reader, TupleTableSlot *row)
 	NullableDatum *low = column_bound(reader, row, COLUMN_LOW);
 	NullableDatum *high = column_bound(reader, row, COLUMN_HIGH);
 
+	if (list_length(reader->cut->keys) > 1)
+		return span_make(
+			SPAN_VALUE,
+			tuple_convert_columns(reader->cut->keys, row, reader->key_position),
+			NULL);
 	if (reader->position[COLUMN_VALUE] >= 0 && low == NULL && high == NULL)
 		return span_make(SPAN_VALUE,
 						 tuple_convert(reader->cut->keys, row,
@@ -239,7 +345,10 @@ query_packages(const Cut *cut)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sql of by_query must be one query"));
 
-	find_columns(&reader, ((Sql *) linitial(queries))->query);
+	if (list_length(cut->keys) == 1)
+		find_columns_for_one_key(&reader, ((Sql *) linitial(queries))->query);
+	else
+		find_columns_for_keys(&reader, ((Sql *) linitial(queries))->query);
 	sql_run(linitial(queries), read_row, &reader);
 	settings_pop(nestlevel);
 	return reader.packages;

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -46,7 +47,85 @@ column_var(Oid relid, Index rti, AttrNumber attnum)
 	return makeVar(rti, attnum, type, typmod, collation, 0);
 }
 
-/* A relation's columns that are named like the keys. */
+/* Give an expression the type and collation of a column that a key reads. */
+static Expr *
+like_source_column(const Key *key, Expr *expr, const Var *column)
+{
+	Oid type = exprType((Node *) expr);
+	Node *result = (Node *) expr;
+	CollateExpr *collate;
+
+	/* A cast that only drops a typmod would hide an index on the expression. */
+	if (type != column->vartype)
+		result =
+			coerce_to_target_type(NULL, result, type, column->vartype, -1,
+								  COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	if (result == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot use type %s in place of %s in the key %s",
+					   format_type_be(type), format_type_be(column->vartype),
+					   key->name));
+	if (exprCollation(result) == column->varcollid ||
+		!OidIsValid(column->varcollid))
+		return (Expr *) result;
+
+	collate = makeNode(CollateExpr);
+	collate->arg = (Expr *) result;
+	collate->collOid = column->varcollid;
+	collate->location = -1;
+	return (Expr *) collate;
+}
+
+/*
+ * A key's value, given an expression for each of key_columns().  The operand of
+ * a column key keeps its own type, so that an index on it stays usable.
+ */
+static Expr *
+key_over_columns(const Key *key, List *columns)
+{
+	List *originals = list_union(NIL, pull_var_clause((Node *) key->expr, 0));
+	List *converted = NIL;
+	ListCell *original;
+	ListCell *column;
+
+	Assert(list_length(columns) == list_length(originals));
+	if (key->attnum != InvalidAttrNumber)
+		return linitial(columns);
+
+	forboth(original, originals, column, columns)
+		converted = lappend(converted, like_source_column(key, lfirst(column),
+														  lfirst(original)));
+	return expression_with_columns(key->expr, converted);
+}
+
+/* Add a key's operand, given an expression for each of key_columns(). */
+void
+operands_add_key(Operands *operands, const Key *key, List *columns)
+{
+	operands_add(operands, key->name, key_over_columns(key, columns));
+	operands->computed |= key->attnum == InvalidAttrNumber;
+}
+
+/* Vars for a relation's columns that are named like those that a key reads. */
+static List *
+same_named_columns(const Key *key, Oid relid, Index rti)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach(lc, key_columns_in(key, relid))
+		columns = lappend(columns, column_var(relid, rti, lfirst_int(lc)));
+	return columns;
+}
+
+/* A key over the same-named columns of a relation that is entry number rti. */
+Expr *
+key_over_relation(const Key *key, Oid relid, Index rti)
+{
+	return key_over_columns(key, same_named_columns(key, relid, rti));
+}
+
+/* The operands of key_over_relation() for all of the keys. */
 Operands *
 relation_operands(Oid relid, Index rti, List *keys)
 {
@@ -54,20 +133,12 @@ relation_operands(Oid relid, Index rti, List *keys)
 	ListCell *lc;
 
 	foreach(lc, keys)
-	{
-		Key *key = lfirst(lc);
-		AttrNumber attnum = get_attnum(relid, key->name);
-
-		if (attnum <= 0)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("column \"%s\" of relation \"%s\" does not exist",
-						   key->name, get_rel_name(relid)));
-		operands_add(operands, key->name,
-					 (Expr *) column_var(relid, rti, attnum));
-	}
+		operands_add_key(operands, lfirst(lc),
+						 same_named_columns(lfirst(lc), relid, rti));
 	return operands;
 }
 
+/* Give an expression a binary-compatible type and a collation. */
 static Expr *
 relabel(Expr *expr, Oid type, Oid collation)
 {
@@ -87,6 +158,12 @@ operand_of(const Operands *operands, const Key *key)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("in_package needs the key \"%s\" as well", key->name),
 				errdetail("The package is defined by several keys together."));
+	if (operands->guarded && operands->computed &&
+		key->attnum == InvalidAttrNumber)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot evaluate the key %s with another role's rights",
+					   key->name),
+				errhint("Pass the key's value to partexec.in_package_as()."));
 	return operand;
 }
 

@@ -8,19 +8,27 @@
 #include "nodes/primnodes.h"
 #include "partitioning/key.h"
 
-/* They are matched with keys by name. */
+/* Expressions that stand for keys, each under the name of its key. */
 typedef struct Operands
 {
 	List *names;
 	List *exprs;
 
-	/* They see rows that the key's author may not: run none of their code. */
+	/*
+	 * The operands see rows that the author of the partitioning may not, so no
+	 * cast, partition key or key expression of that author may be applied.
+	 */
 	bool guarded;
+
+	/* One of the operands is a key's own expression, applied to columns. */
+	bool computed;
 } Operands;
 
 extern void operands_add(Operands *operands, const char *name, Expr *expr);
+extern void operands_add_key(Operands *operands, const Key *key, List *columns);
 extern Expr *operand_named(const Operands *operands, const char *name);
 extern Var *column_var(Oid relid, Index rti, AttrNumber attnum);
+extern Expr *key_over_relation(const Key *key, Oid relid, Index rti);
 extern Operands *relation_operands(Oid relid, Index rti, List *keys);
 
 /* These fail if the key has no operand, or one that does not fit. */

@@ -213,7 +213,12 @@ values_predicate(Builder *builder, List *spans)
 		return key_among(builder, 0, spans);
 
 	foreach(lc, builder->keys)
-		hashable &= OidIsValid(((Key *) lfirst(lc))->type->hash_extended_proc);
+	{
+		Key *key = lfirst(lc);
+
+		hashable &= OidIsValid(key->type->hash_extended_proc) &&
+					operand_named(builder->operands, key->name) != NULL;
+	}
 	if (hashable)
 		return make_ands_explicit(list_make2(key_among(builder, 0, spans),
 											 row_among(builder, spans)));

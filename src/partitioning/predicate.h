@@ -19,6 +19,8 @@ extern Expr *term_predicate(List *keys, const Term *term,
 							const Operands *operands);
 
 /* restrict.c */
+extern char *keys_select_list(Oid relid, List *keys, bool cast);
+extern Sql *sql_analyze_with_keys(const char *text, List *keys);
 extern void sql_add_condition(Sql *sql, Expr *condition);
 extern void sql_add_filters(Sql *sql, List *filters);
 extern void sql_add_package(Sql *sql, const Partitioning *partitioning,

@@ -208,13 +208,16 @@ own_list(Partitioning *partitioning)
 	return NULL;
 }
 
-/* Entries outlive a replacement only if they still list the same column. */
+/* A list's entries outlive a replacement only if its key stays the same. */
 static bool
-lists_same_column(Partitioning *old, Partitioning *new)
+lists_same_key(Partitioning *old, Partitioning *replacement)
 {
-	return own_list(old) != NULL && own_list(new) != NULL &&
-		   old->source == new->source &&equal(own_list(old)->attnums,
-											  own_list(new)->attnums);
+	Cut *a = own_list(old);
+	Cut *b = own_list(replacement);
+
+	return a != NULL && b != NULL && old->source == replacement->source &&
+		   equal(a->attnums, b->attnums) &&
+		   stored_expressions_equal(cut_expression(a, 0), cut_expression(b, 0));
 }
 
 PG_FUNCTION_INFO_V1(partexec_create_partitioning);
@@ -238,7 +241,7 @@ partexec_create_partitioning(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("partitioning \"%s\" already exists", name),
 				errhint("Use replace => true to define it anew."));
-	if (old != NULL && !lists_same_column(old, partitioning))
+	if (old != NULL && !lists_same_key(old, partitioning))
 		delete_rows("list_entry", name);
 	delete_rows("definition", name);
 

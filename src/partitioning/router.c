@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 
+#include "partitioning/predicate.h"
 #include "partitioning/router.h"
 
 /* A router that is used often remembers this many keys, by their bytes. */
@@ -290,32 +291,22 @@ routing_width(const Cut *cut)
 	return cut->method == METHOD_PARTITION ? 1 : list_length(cut->keys);
 }
 
-/* The casts serve a table whose columns are only named like the keys. */
+/*
+ * The select list, for sql_analyze_with_keys(), that gives the values by which
+ * the cuts route a relation's rows.  They are cast to the keys' types, as the
+ * relation's columns may only be named like the source's.
+ */
 char *
-routing_columns(const Cut *cuts, int ncuts)
+routing_columns(Oid relid, const Cut *cuts, int ncuts)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
 	for (int i = 0; i < ncuts; i++)
-	{
-		for (int k = 0; k < routing_width(&cuts[i]); k++)
-		{
-			Key *key = cuts[i].method == METHOD_PARTITION
-						   ? NULL
-						   : list_nth(cuts[i].keys, k);
-
-			appendStringInfoString(&sql, sql.len > 0 ? ", " : "");
-			if (key == NULL)
-				appendStringInfoString(&sql, "tableoid");
-			else
-				appendStringInfo(
-					&sql, "%s::%s", quote_identifier(key->name),
-					format_type_extended(key->type->type_id, -1,
-										 FORMAT_TYPE_TYPEMOD_GIVEN |
-											 FORMAT_TYPE_FORCE_QUALIFY));
-		}
-	}
+		appendStringInfo(&sql, "%s%s", i > 0 ? ", " : "",
+						 cuts[i].method == METHOD_PARTITION
+							 ? "tableoid"
+							 : keys_select_list(relid, cuts[i].keys, true));
 	return sql.data;
 }
 

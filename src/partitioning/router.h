@@ -21,7 +21,7 @@ extern List *router_owners(Router *router);
 typedef struct PackageRouter PackageRouter;
 
 extern int routing_width(const Cut *cut);
-extern char *routing_columns(const Cut *cuts, int ncuts);
+extern char *routing_columns(Oid relid, const Cut *cuts, int ncuts);
 extern PackageRouter *package_router_create(const Partitioning *partitioning,
 											List *packages);
 extern int package_router_width(const PackageRouter *router);

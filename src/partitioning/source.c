@@ -160,18 +160,59 @@ cut_is_complete(const Cut *cut)
 		case METHOD_PARTITION:
 			return cut->attnums == NIL;
 		case METHOD_QUERY:
-			return one_key && cut->sql != NULL && cut->search_path != NULL;
+			return cut->attnums != NIL && cut->sql != NULL &&
+				   cut->search_path != NULL;
 		case METHOD_LIST:
 			return one_key;
 	}
 	return false;
 }
 
+/* Refuse a definition that reads a column that has been dropped. */
 static void
-cut_open(Cut *cut, Oid source)
+require_key_columns(Oid source, List *attnums)
 {
 	ListCell *lc;
 
+	foreach(lc, attnums)
+	{
+		if (!column_exists(source, lfirst_int(lc)))
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg(
+					"a key column of the partitioning no longer exists in \"%s\"",
+					get_rel_name(source)),
+				errhint(
+					"Define the partitioning again, with replace => true if it is registered."));
+	}
+}
+
+/* Make a Key of each column and expression that a cut names. */
+List *
+cut_open_keys(const Cut *cut, Oid source)
+{
+	List *keys = NIL;
+	ListCell *lc;
+
+	foreach(lc, cut->attnums)
+	{
+		StoredExpression *expression =
+			cut_expression(cut, foreach_current_index(lc));
+		List *attnums =
+			expression ? expression->attnums : list_make1_int(lfirst_int(lc));
+
+		require_key_columns(source, attnums);
+		keys =
+			lappend(keys, expression ? key_open_expression(source, expression)
+									 : linitial(keys_open(source, attnums)));
+	}
+	return keys;
+}
+
+/* Check a cut against its source, and set its keys. */
+static void
+cut_open(Cut *cut, Oid source)
+{
 	if (!cut_is_complete(cut) || list_length(cut->attnums) > INDEX_MAX_KEYS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("wrong number of keys or arguments for by_%s",
@@ -187,26 +228,17 @@ cut_open(Cut *cut, Oid source)
 		return;
 	}
 
-	foreach(lc, cut->attnums)
-	{
-		if (!column_exists(source, lfirst_int(lc)))
-			ereport(
-				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg(
-					"a key column of the partitioning no longer exists in \"%s\"",
-					get_rel_name(source)),
-				errhint(
-					"Define the partitioning again, with replace => true if it is registered."));
-	}
-	cut->keys = keys_open(source, cut->attnums);
-
+	cut->keys = cut_open_keys(cut, source);
 	if (cut->method != METHOD_HASH)
 		keys_require_order(cut->keys);
 	else if (!OidIsValid(
 				 ((Key *) linitial(cut->keys))->type->hash_extended_proc))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("the type of column %s has no hash function",
-					   keys_sql(cut->keys)));
+				keys_have_expression(cut->keys)
+					? errmsg("the type of expression %s has no hash function",
+							 keys_sql(cut->keys))
+					: errmsg("the type of column %s has no hash function",
+							 keys_sql(cut->keys)));
 }
 
 /* Lock the source, check the definition against it, and look up the keys. */

@@ -221,7 +221,8 @@ spool_query(const SpoolLayout *layout, const Partitioning *partitioning)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "SELECT %s",
-					 routing_columns(partitioning->cuts, partitioning->ncuts));
+					 routing_columns(layout->relid, partitioning->cuts,
+									 partitioning->ncuts));
 	for (int i = 0; i < layout->ncolumns; i++)
 		appendStringInfo(&sql, ", %s",
 						 quote_identifier(get_attname(
@@ -230,7 +231,7 @@ spool_query(const SpoolLayout *layout, const Partitioning *partitioning)
 					 layout->by_address ? ", tableoid, tableoid, ctid, xmin"
 										: "",
 					 relation_sql_name(layout->relid));
-	return sql_analyze(sql.data);
+	return sql_analyze_with_keys(sql.data, partitioning->keys);
 }
 
 static Const *

@@ -60,6 +60,20 @@ bind_keys(Partitioning *partitioning, Oid relid)
 		Cut *cut = &partitioning->cuts[i];
 		ListCell *lc;
 
+		if (cut->expressions != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"a managed table cannot be partitioned by an expression"),
+				errhint(
+					"Store the expression's value in a column, and use that as the key."));
+		if (cut->method == METHOD_QUERY && list_length(cut->keys) > 1)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"a managed table cannot be partitioned by a by_query() of several keys"),
+				errhint("Use subdivide(), with one key for each level."));
+
 		cut->attnums = NIL;
 		foreach(lc, cut->method != METHOD_PARTITION ? cut->keys : NIL)
 			cut->attnums = list_concat(
