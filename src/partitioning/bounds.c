@@ -28,6 +28,10 @@ typedef struct Substitution
 	const Operands *operands;
 } Substitution;
 
+/*
+ * Replace the columns in a partition's constraint by the operands of their
+ * names.
+ */
 static Node *
 substitute_operands(Node *node, Substitution *context)
 {
@@ -101,6 +105,9 @@ partition_predicate(Oid source, Oid partition, const Operands *operands)
 	return make_ands_explicit(conditions);
 }
 
+/*
+ * One end of FOR VALUES FROM ... TO.  An open end is "open" once for each key.
+ */
 static char *
 range_end_sql(List *keys, const NullableDatum *end, const char *open)
 {
@@ -119,6 +126,7 @@ typedef struct Assignment
 	NullableDatum value;
 } Assignment;
 
+/* Convert an Assignment's value as storing it in the key's column would. */
 static void
 assign(void *arg)
 {
@@ -154,6 +162,10 @@ bound_as_stored(Key *key, const NullableDatum *bound)
 	return NULL;
 }
 
+/*
+ * A sentence on the first value of the tuple that its column cannot hold, or
+ * NULL.
+ */
 static char *
 unfit_value(List *keys, const NullableDatum *tuple)
 {

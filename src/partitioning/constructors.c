@@ -17,6 +17,7 @@
 #include "support/arguments.h"
 #include "support/sql.h"
 
+/* Read and lock the source, which is every constructor's first argument. */
 static Oid
 source_argument(FunctionCallInfo fcinfo)
 {
@@ -86,7 +87,10 @@ cut_with_key(FunctionCallInfo fcinfo, Method method)
 	return cut;
 }
 
-/* Check the cut now, so that mistakes show where they are made. */
+/*
+ * Make a constructor's result.  The cut is checked here, so that mistakes show
+ * where they are made.
+ */
 static Datum
 finish(FunctionCallInfo fcinfo, const Cut *cut)
 {
@@ -100,6 +104,7 @@ finish(FunctionCallInfo fcinfo, const Cut *cut)
 	return result;
 }
 
+/* SQL: by_value(source, key, more_keys...) */
 PG_FUNCTION_INFO_V1(partexec_by_value);
 Datum
 partexec_by_value(PG_FUNCTION_ARGS)
@@ -146,7 +151,9 @@ read_bound(Key *key, const char *text)
 	return TimestampTzGetDatum(start_of_day(session_timezone, local));
 }
 
-/* Read a bound as the caller spells it, in the cut's time zone. */
+/*
+ * Read a start or stop in the cut's time zone, and return it as portable text.
+ */
 static char *
 portable_bound(const Cut *cut, Key *key, const char *text)
 {
@@ -161,7 +168,10 @@ portable_bound(const Cut *cut, Key *key, const char *text)
 	return portable;
 }
 
-/* The zone's own spelling; an unknown zone is an error. */
+/*
+ * The server's spelling of a zone's name, or of the session's zone if "name" is
+ * NULL.  An unknown zone is an error.
+ */
 static char *
 canonical_time_zone(const char *name)
 {
@@ -175,6 +185,7 @@ canonical_time_zone(const char *name)
 	return canonical;
 }
 
+/* SQL: by_range(source, key, step, start, stop, time_zone) */
 PG_FUNCTION_INFO_V1(partexec_by_range);
 Datum
 partexec_by_range(PG_FUNCTION_ARGS)
@@ -194,6 +205,7 @@ partexec_by_range(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: by_rows(source, rows, key) */
 PG_FUNCTION_INFO_V1(partexec_by_rows);
 Datum
 partexec_by_rows(PG_FUNCTION_ARGS)
@@ -214,6 +226,7 @@ partexec_by_rows(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: by_hash(source, key, packages) */
 PG_FUNCTION_INFO_V1(partexec_by_hash);
 Datum
 partexec_by_hash(PG_FUNCTION_ARGS)
@@ -227,6 +240,7 @@ partexec_by_hash(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: by_partition(source) */
 PG_FUNCTION_INFO_V1(partexec_by_partition);
 Datum
 partexec_by_partition(PG_FUNCTION_ARGS)
@@ -236,6 +250,7 @@ partexec_by_partition(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: by_query(source, key, sql).  The query is analyzed, but not yet run. */
 PG_FUNCTION_INFO_V1(partexec_by_query);
 Datum
 partexec_by_query(PG_FUNCTION_ARGS)
@@ -249,6 +264,7 @@ partexec_by_query(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: by_list(source, key) */
 PG_FUNCTION_INFO_V1(partexec_by_list);
 Datum
 partexec_by_list(PG_FUNCTION_ARGS)
@@ -258,6 +274,7 @@ partexec_by_list(PG_FUNCTION_ARGS)
 	return finish(fcinfo, &cut);
 }
 
+/* SQL: subdivide(main, sub) */
 PG_FUNCTION_INFO_V1(partexec_subdivide);
 Datum
 partexec_subdivide(PG_FUNCTION_ARGS)
@@ -286,6 +303,7 @@ partexec_subdivide(PG_FUNCTION_ARGS)
 	return partitioning_to_datum(main);
 }
 
+/* SQL: whole() */
 PG_FUNCTION_INFO_V1(partexec_whole);
 Datum
 partexec_whole(PG_FUNCTION_ARGS)

@@ -14,6 +14,7 @@
 #include "partitioning/listed.h"
 #include "support/sql.h"
 
+/* The packages of by_hash: one for each remainder. */
 static List *
 hash_seeds(const Cut *cut)
 {
@@ -33,6 +34,7 @@ hash_seeds(const Cut *cut)
 	return seeds;
 }
 
+/* The packages of by_partition: one for each leaf partition. */
 static List *
 partition_seeds(Oid source)
 {
@@ -53,6 +55,7 @@ partition_seeds(Oid source)
 	return seeds;
 }
 
+/* Prepare an open cut for cutters.  This runs the query of by_query. */
 Pattern *
 pattern_create(const Cut *cut, Oid source)
 {
@@ -78,6 +81,9 @@ pattern_create(const Cut *cut, Oid source)
 	return pattern;
 }
 
+/*
+ * Make a piece that the router does not know yet, within the limit on packages.
+ */
 static Piece *
 make_piece(Cutter *cutter, Term *term)
 {
@@ -91,6 +97,7 @@ make_piece(Cutter *cutter, Term *term)
 	return piece;
 }
 
+/* Make a piece, and route the keys of its term to it. */
 static Piece *
 add_piece(Cutter *cutter, Term *term)
 {
@@ -100,6 +107,7 @@ add_piece(Cutter *cutter, Term *term)
 	return piece;
 }
 
+/* Make a cutter that has a piece for each of the pattern's seeds. */
 Cutter *
 cutter_create(Pattern *pattern)
 {
@@ -119,18 +127,23 @@ cutter_create(Pattern *pattern)
 	return cutter;
 }
 
+/* The first span of a piece that is neither a hash nor a partition. */
 static Span *
 span_of_piece(Piece *piece)
 {
 	return linitial(piece->package.terms[0]->spans);
 }
 
-/* by_rows: a full piece ends before the next key that differs. */
+/*
+ * The piece of by_rows for a key that arrives in order.  A full piece ends
+ * before the next key that differs, so equal keys stay together.
+ */
 static Piece *
 piece_in_order(Cutter *cutter, const NullableDatum *key, int64 rows)
 {
 	List *keys = cutter->pattern->cut->keys;
 
+	Assert(cutter->in_order && !tuple_has_null(keys, key));
 	if (cutter->filling == NULL)
 		cutter->filling =
 			make_piece(cutter, term_of_span(span_make(SPAN_RANGE, NULL, NULL)));
@@ -154,7 +167,8 @@ piece_in_order(Cutter *cutter, const NullableDatum *key, int64 rows)
 }
 
 /*
- * From here on, keys may arrive in any order, and no range is split any more.
+ * Tell a cutter that keys may arrive in any order from now on.  No range of
+ * by_rows is split after that.
  */
 void
 cutter_end_order(Cutter *cutter)
@@ -213,6 +227,7 @@ cutter_add(Cutter *cutter, const NullableDatum *key, int64 rows)
 	return piece;
 }
 
+/* The name of a piece that nobody has named: its low bound, or its position. */
 static char *
 piece_name(const Cut *cut, Piece *piece, int position)
 {

@@ -18,6 +18,7 @@ typedef struct Pattern
 	int64 size;	  /* by_rows: how many of the scanned rows make a piece */
 } Pattern;
 
+/* The pieces of one cut, within one piece of the cut above if there is one. */
 typedef struct Cutter
 {
 	Pattern *pattern;
@@ -30,10 +31,11 @@ typedef struct Cutter
 	NullableDatum *last; /* the key that filled it */
 } Cutter;
 
+/* A package of one cut, before it is subdivided. */
 typedef struct Piece
 {
 	Package package; /* of one term */
-	Cutter *sub;
+	Cutter *sub;	 /* cuts its rows by the second cut */
 } Piece;
 
 extern Pattern *pattern_create(const Cut *cut, Oid source);

@@ -46,6 +46,7 @@ static const struct
 
 #define TEXT_FIELD(cut, i) (*(char **) ((char *) (cut) + text_fields[i].offset))
 
+/* Add a string to a jsonb value, as a key, a value or an array element. */
 static void
 push_string(JsonbParseState **state, JsonbIteratorToken token, const char *text)
 {
@@ -56,6 +57,7 @@ push_string(JsonbParseState **state, JsonbIteratorToken token, const char *text)
 	pushJsonbValue(state, token, &value);
 }
 
+/* Add a field to a jsonb object, unless its text is NULL. */
 static void
 push_field(JsonbParseState **state, const char *name, const char *text)
 {
@@ -125,6 +127,9 @@ push_cut(JsonbParseState **state, const Cut *cut, Oid source, bool by_name)
 	pushJsonbValue(state, WJB_END_OBJECT, NULL);
 }
 
+/*
+ * A partitioning as jsonb: with names for output, or with numbers for storage.
+ */
 static Jsonb *
 to_json_object(const Partitioning *partitioning, bool by_name)
 {
@@ -151,6 +156,7 @@ to_json_object(const Partitioning *partitioning, bool by_name)
 	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
 }
 
+/* Report a field that is missing or has the wrong form. */
 pg_noreturn static void
 malformed(const char *field)
 {
@@ -161,6 +167,7 @@ malformed(const char *field)
 			"Use a constructor, such as partexec.by_value(), or the name of a registered partitioning."));
 }
 
+/* The text of a jsonb value, which must be a string. */
 static char *
 string_of(JsonbValue *value, const char *field)
 {
@@ -169,12 +176,14 @@ string_of(JsonbValue *value, const char *field)
 	return pnstrdup(value->val.string.val, value->val.string.len);
 }
 
+/* The value of an object's field, or NULL if there is none. */
 static JsonbValue *
 field_value(JsonbContainer *object, const char *field)
 {
 	return getKeyJsonValueFromContainer(object, field, strlen(field), NULL);
 }
 
+/* The text of an object's field, or NULL if there is none. */
 static char *
 field_text(JsonbContainer *object, const char *field)
 {
@@ -255,6 +264,7 @@ read_cut(JsonbContainer *object, Cut *cut, Oid source, bool by_name)
 	}
 }
 
+/* Read what to_json_object() has written, or a user has typed. */
 static Partitioning *
 from_json_object(Jsonb *json, bool by_name)
 {
@@ -286,18 +296,21 @@ from_json_object(Jsonb *json, bool by_name)
 	return partitioning;
 }
 
+/* Unpack a value of the SQL type.  The result is not yet open. */
 Partitioning *
 partitioning_from_datum(Datum datum)
 {
 	return from_json_object(DatumGetJsonbP(datum), false);
 }
 
+/* Pack a partitioning into a value of the SQL type. */
 Datum
 partitioning_to_datum(const Partitioning *partitioning)
 {
 	return JsonbPGetDatum(to_json_object(partitioning, false));
 }
 
+/* Make a partitioning of a shallow copy of one cut. */
 Partitioning *
 partitioning_of_cut(Oid source, const Cut *cut)
 {
@@ -308,6 +321,7 @@ partitioning_of_cut(Oid source, const Cut *cut)
 	return partitioning;
 }
 
+/* The type's input function. */
 PG_FUNCTION_INFO_V1(partexec_partitioning_in);
 Datum
 partexec_partitioning_in(PG_FUNCTION_ARGS)
@@ -323,6 +337,7 @@ partexec_partitioning_in(PG_FUNCTION_ARGS)
 		true));
 }
 
+/* The type's output function. */
 PG_FUNCTION_INFO_V1(partexec_partitioning_out);
 Datum
 partexec_partitioning_out(PG_FUNCTION_ARGS)

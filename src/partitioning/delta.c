@@ -44,6 +44,7 @@ typedef struct Origin
 	int32 typmod;
 } Origin;
 
+/* Refuse a sequence that can give out a value below an earlier one. */
 static void
 require_ascending(Oid sequence, const char *column)
 {
@@ -64,6 +65,10 @@ require_ascending(Oid sequence, const char *column)
 	ReleaseSysCache(tuple);
 }
 
+/*
+ * Is a default the current time, and so no earlier than its transaction's
+ * start?
+ */
 static bool
 is_transaction_start(Node *expr)
 {
@@ -77,6 +82,7 @@ is_transaction_start(Node *expr)
 			((FuncExpr *) expr)->funcid == F_CLOCK_TIMESTAMP);
 }
 
+/* Find where a delta's column gets its values, or refuse the column. */
 static Origin
 origin_of(Oid source, const Key *key)
 {
@@ -121,7 +127,7 @@ origin_of(Oid source, const Key *key)
 	return origin;
 }
 
-/* The column as a list of one key, if it can serve. */
+/* The column of a delta as a list of one key.  An unfit column is an error. */
 List *
 delta_key(Oid source, const char *column)
 {
@@ -134,6 +140,7 @@ delta_key(Oid source, const char *column)
 	return key;
 }
 
+/* Is the transaction one of those in the array? */
 static bool
 is_among(VirtualTransactionId transaction, const VirtualTransactionId *list,
 		 int count)
@@ -147,8 +154,9 @@ is_among(VirtualTransactionId transaction, const VirtualTransactionId *list,
 }
 
 /*
- * Whoever has taken a number holds a lock on the sequence until the commit.  A
- * vacuum holds a lock that conflicts in the same way, but adds no rows.
+ * Wait for the open transactions that may be adding rows.  Whoever has taken a
+ * number holds a lock on the sequence until the commit.  A vacuum holds a lock
+ * that conflicts in the same way, but adds no rows.
  */
 static void
 wait_for_writers(const Origin *origin)
@@ -182,6 +190,7 @@ wait_for_writers(const Origin *origin)
 	}
 }
 
+/* A RowHandler that stores the first column, which is passed by value. */
 static bool
 take_integer(TupleTableSlot *row, void *arg)
 {
@@ -190,7 +199,10 @@ take_integer(TupleTableSlot *row, void *arg)
 	return true;
 }
 
-/* The user's right to read the column is enough to have this checked. */
+/*
+ * The last value that a sequence has given out.  It is read as the superuser,
+ * since the right to read the column is all that a delta asks of its user.
+ */
 static NullableDatum
 sequence_last_value(Oid sequence)
 {
@@ -211,7 +223,10 @@ sequence_last_value(Oid sequence)
 	return last;
 }
 
-/* Notice a sequence that has given out values below the position. */
+/*
+ * Record the sequence's last value in the position, and fail if it has given
+ * out values below the position since the last run.
+ */
 static void
 follow_sequence(const Origin *origin, const Key *key, DeltaPosition *position)
 {
@@ -234,6 +249,9 @@ follow_sequence(const Origin *origin, const Key *key, DeltaPosition *position)
 	position->sequence = text;
 }
 
+/*
+ * The next position of a delta by a sequence, or NULL if the source is empty.
+ */
 static char *
 next_number(Oid source, Key *key, const Origin *origin, DeltaPosition *position)
 {
@@ -253,7 +271,9 @@ next_number(Oid source, Key *key, const Origin *origin, DeltaPosition *position)
 }
 
 /*
- * A transaction that has not written yet may still add rows with its old now().
+ * The start of the oldest other transaction in this database, or "limit" if
+ * that is earlier.  One that has not written yet may still add rows with its
+ * old now().
  */
 static TimestampTz
 oldest_transaction_start(TimestampTz limit)
@@ -293,6 +313,7 @@ oldest_transaction_start(TimestampTz limit)
 	return oldest;
 }
 
+/* The next position of a delta by time. */
 static char *
 next_time(Key *key, const Origin *origin)
 {

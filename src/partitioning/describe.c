@@ -14,6 +14,7 @@
 #include "partitioning/package.h"
 #include "support/sql.h"
 
+/* Append a key's value as an SQL literal. */
 static void
 append_literal(StringInfo sql, Key *key, NullableDatum value)
 {
@@ -30,6 +31,7 @@ append_literal(StringInfo sql, Key *key, NullableDatum value)
 		appendStringInfo(sql, "::%s", format_type_be_qualified(type));
 }
 
+/* Append a tuple's values as SQL literals, with commas. */
 static void
 append_tuple(StringInfo sql, List *keys, const NullableDatum *tuple)
 {
@@ -80,6 +82,7 @@ append_conjunct(StringInfo sql, int start, const char *text)
 	appendStringInfoString(sql, text);
 }
 
+/* Append the comparison with one end of a range, unless that end is open. */
 static void
 append_bound(StringInfo sql, int start, List *keys, const char *operator,
 			 const NullableDatum * bound)
@@ -96,6 +99,7 @@ append_bound(StringInfo sql, int start, List *keys, const char *operator,
 	appendStringInfoString(sql, row ? ")" : "");
 }
 
+/* Append the condition that the keys lie in a span. */
 static void
 append_span(StringInfo sql, List *keys, const Span *span)
 {
@@ -130,6 +134,7 @@ append_span(StringInfo sql, List *keys, const Span *span)
 	}
 }
 
+/* Can the spans be written as "key IN (...)"? */
 static bool
 is_plain_list(List *keys, List *spans)
 {
@@ -145,6 +150,7 @@ is_plain_list(List *keys, List *spans)
 	return list_length(keys) == 1;
 }
 
+/* Append the condition of a term, fit to be an operand of AND. */
 static void
 append_term(StringInfo sql, List *keys, const Term *term)
 {
@@ -180,7 +186,7 @@ append_term(StringInfo sql, List *keys, const Term *term)
 	}
 }
 
-/* A StringInfo starts out too large to keep one for each package. */
+/* Free a StringInfo, and return its text in an allocation of just its size. */
 static char *
 shrink(StringInfo sql)
 {
@@ -190,6 +196,7 @@ shrink(StringInfo sql)
 	return text;
 }
 
+/* The condition of a term as SQL. */
 char *
 term_sql(List *keys, const Term *term)
 {
@@ -200,6 +207,7 @@ term_sql(List *keys, const Term *term)
 	return shrink(&sql);
 }
 
+/* The selection of a package as SQL. */
 char *
 package_sql(const Partitioning *partitioning, const Package *package)
 {

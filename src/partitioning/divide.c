@@ -26,6 +26,7 @@
 
 const char *const others_names[] = {"error", "include", "skip", NULL};
 
+/* The state of working out packages: one pass over the rows for each cut. */
 typedef struct Pass
 {
 	const Partitioning *partitioning;
@@ -44,12 +45,14 @@ typedef struct Pass
 	NullableDatum *last; /* its key number SKIP_BATCH */
 } Pass;
 
+/* How many cuts' keys the rows of a pass have. */
 static int
 pass_cuts(const Pass *pass)
 {
 	return pass->sub ? 2 : 1;
 }
 
+/* A key's value as "key = value", for messages. */
 static char *
 describe_key(List *keys, const NullableDatum *key)
 {
@@ -58,6 +61,7 @@ describe_key(List *keys, const NullableDatum *key)
 									 unconstify(NullableDatum *, key), NULL)));
 }
 
+/* Count rows that no package holds, and remember the first such key. */
 static void
 note_uncovered(Pass *pass, const Cut *cut, const NullableDatum *key, int64 rows)
 {
@@ -66,6 +70,7 @@ note_uncovered(Pass *pass, const Cut *cut, const NullableDatum *key, int64 rows)
 		pass->uncovered = describe_key(cut->keys, key);
 }
 
+/* A RowHandler that hands a row's key to the cutter that it belongs to. */
 static bool
 take_row(TupleTableSlot *row, void *arg)
 {
@@ -76,6 +81,7 @@ take_row(TupleTableSlot *row, void *arg)
 	NullableDatum *key = values;
 	Cutter *cutter = pass->main;
 
+	Assert(width <= lengthof(values));
 	tuple_from_row(values, row, width);
 	if (pass->sub != NULL)
 	{
@@ -104,8 +110,9 @@ take_row(TupleTableSlot *row, void *arg)
 }
 
 /*
- * Read the keys.  "tail" follows the relation's name; "term" is on the first
- * cut.
+ * Query the keys of the pass's relation, and hand them to the cutters.  "tail"
+ * is SQL that follows the relation's name.  "term", if not NULL, restricts the
+ * keys of the first cut.
  */
 static void
 scan(Pass *pass, bool grouped, const char *tail, Term *term)
@@ -132,6 +139,7 @@ scan(Pass *pass, bool grouped, const char *tail, Term *term)
 		too_many_packages(psprintf(INT64_FORMAT, MAX_PACKAGES + pass->excess));
 }
 
+/* Should the executor group a cut's keys before we route them? */
 static bool
 worth_grouping(const Partitioning *partitioning, const Cut *cut)
 {
@@ -143,6 +151,7 @@ worth_grouping(const Partitioning *partitioning, const Cut *cut)
 	return values > 0 && values <= FEW_VALUES;
 }
 
+/* Read the keys of all rows, in any order. */
 static void
 scan_all(Pass *pass)
 {
@@ -154,7 +163,9 @@ scan_all(Pass *pass)
 		 "", NULL);
 }
 
-/* For scans that leave rows out: is there one with a NULL key? */
+/*
+ * Look for one row with a NULL key, which a sample or an index walk would miss.
+ */
 static void
 scan_for_null(Pass *pass)
 {
@@ -178,6 +189,8 @@ scan_skipping(Pass *pass)
 	Term *rest = term_of_span(span_make(SPAN_RANGE, NULL, NULL));
 	Span *from = linitial(rest->spans);
 
+	Assert(pass->sub == NULL &&
+		   list_length(pass->partitioning->cuts[0].keys) == 1);
 	scan_for_null(pass);
 	for (;;)
 	{
@@ -200,6 +213,7 @@ scan_skipping(Pass *pass)
 		 "", rest);
 }
 
+/* ORDER BY the keys of the cut that the pass is for. */
 static char *
 order_clause(const Pass *pass)
 {
@@ -209,6 +223,7 @@ order_clause(const Pass *pass)
 						&pass->partitioning->cuts[pass_cuts(pass) - 1], 1));
 }
 
+/* Multiply the row counts of the first cut's pieces. */
 static void
 scale_rows(Pass *pass, int64 factor)
 {
@@ -218,7 +233,10 @@ scale_rows(Pass *pass, int64 factor)
 		((Piece *) lfirst(lc))->package.rows *= factor;
 }
 
-/* by_rows with large packages.  Returns false if a sample does not serve. */
+/*
+ * Find the bounds of by_rows from a sample.  Returns false if the packages are
+ * too small for that, or the source cannot be sampled.
+ */
 static bool
 scan_sample(Pass *pass)
 {
@@ -245,7 +263,9 @@ scan_sample(Pass *pass)
 	return true;
 }
 
-/* The bounds that a sample has given stay, but its counts are replaced. */
+/*
+ * Count the rows of each piece exactly, keeping the bounds that a sample gave.
+ */
 static void
 count_sampled_pieces(Pass *pass)
 {
@@ -254,6 +274,10 @@ count_sampled_pieces(Pass *pass)
 	scan_all(pass);
 }
 
+/*
+ * Read as little of the source as it takes to find the pieces of the pass's
+ * cut.
+ */
 static void
 scan_source(Pass *pass)
 {
@@ -302,6 +326,9 @@ cut_relations(Pass *pass, Oid also, List *cutters)
 	pass->uncovered = uncovered;
 }
 
+/*
+ * Make the package for a piece of the second cut within a piece of the first.
+ */
 static Package *
 combine(Package *main, const Package *sub)
 {
@@ -316,6 +343,7 @@ combine(Package *main, const Package *sub)
 	return package;
 }
 
+/* Cut each of the first cut's pieces by the second cut, in one pass for all. */
 static List *
 subdivide(Pass *pass, Oid also, List *pieces)
 {
@@ -349,6 +377,7 @@ subdivide(Pass *pass, Oid also, List *pieces)
 	return packages;
 }
 
+/* The packages of a partitioning that has at least one cut, in key order. */
 static List *
 find_packages(Pass *pass, Oid also)
 {
@@ -394,6 +423,7 @@ find_packages(Pass *pass, Oid also)
 	return packages;
 }
 
+/* Find the packages, number them, and write their selections. */
 static Division *
 make_division(Pass *pass, Oid also)
 {
@@ -439,7 +469,7 @@ divide(const Partitioning *partitioning, List *filters, Oid also)
 	return make_division(&pass, also);
 }
 
-/* The same packages, with their exact rows. */
+/* Like divide() without filters, but each package's row count is exact. */
 Division *
 divide_and_count(const Partitioning *partitioning)
 {
@@ -460,6 +490,7 @@ division_others(const Partitioning *partitioning, List *packages)
 	return others;
 }
 
+/* A RowHandler that describes the key of the first row, and stops the query. */
 static bool
 take_key(TupleTableSlot *row, void *arg)
 {
@@ -489,7 +520,10 @@ key_in_package(Oid relid, const Partitioning *partitioning,
 	return pass.uncovered;
 }
 
-/* The same for a row of the relation whose key is not in the source. */
+/*
+ * "key = value" of some row of the relation whose key is not in the source, or
+ * NULL.
+ */
 char *
 key_not_in_source(Oid relid, const Partitioning *partitioning)
 {

@@ -32,6 +32,7 @@ enum PackageField
 	FIELD_EXCLUDED
 };
 
+/* A tuple as a list of Strings and NULLs.  An open end gives NIL. */
 static List *
 tuple_to_list(List *keys, const NullableDatum *tuple)
 {
@@ -45,6 +46,7 @@ tuple_to_list(List *keys, const NullableDatum *tuple)
 	return list;
 }
 
+/* Read what tuple_to_list() has made.  The list is changed in place. */
 static NullableDatum *
 tuple_from_list(List *keys, List *list)
 {
@@ -55,6 +57,7 @@ tuple_from_list(List *keys, List *list)
 	return list ? tuple_from_texts(keys, list) : NULL;
 }
 
+/* A term as a list.  A term that is not set gives NIL. */
 static List *
 term_to_list(List *keys, const Term *term)
 {
@@ -76,6 +79,7 @@ term_to_list(List *keys, const Term *term)
 					  makeString(psprintf("%u", term->partition)), spans);
 }
 
+/* Read what term_to_list() has made. */
 static Term *
 term_from_list(List *keys, List *list)
 {
@@ -101,6 +105,7 @@ term_from_list(List *keys, List *list)
 	return term;
 }
 
+/* A package's terms as a list, with one item for each cut. */
 static List *
 terms_to_list(const Partitioning *partitioning, const Package *package)
 {
@@ -112,6 +117,7 @@ terms_to_list(const Partitioning *partitioning, const Package *package)
 	return list;
 }
 
+/* Make a package of what terms_to_list() has made. */
 static Package *
 package_from_terms(const Partitioning *partitioning, List *list)
 {
@@ -123,6 +129,7 @@ package_from_terms(const Partitioning *partitioning, List *list)
 	return package;
 }
 
+/* The stored form of a package.  Needs portable_settings_push(). */
 char *
 package_encode(const Partitioning *partitioning, const Package *package)
 {
@@ -140,7 +147,10 @@ package_encode(const Partitioning *partitioning, const Package *package)
 				   terms_to_list(partitioning, package), excluded)));
 }
 
-/* Without a partitioning, the result has all but its terms. */
+/*
+ * Read the stored form of a package.  If "partitioning" is NULL, the result has
+ * everything but its terms.
+ */
 Package *
 package_decode(const Partitioning *partitioning, const char *text)
 {
@@ -161,6 +171,7 @@ package_decode(const Partitioning *partitioning, const char *text)
 	return package;
 }
 
+/* The stored form of a filter.  Needs portable_settings_push(). */
 char *
 filter_encode(const Filter *filter)
 {
@@ -168,11 +179,19 @@ filter_encode(const Filter *filter)
 	ListCell *lc;
 
 	foreach(lc, filter->keys)
-		names = lappend(names, makeString(((Key *) lfirst(lc))->name));
+	{
+		Key *key = lfirst(lc);
+
+		Assert(key->attnum != InvalidAttrNumber);
+		names = lappend(names, makeString(key->name));
+	}
 	return nodeToString(list_make3(names, makeInteger(filter->source_only),
 								   term_to_list(filter->keys, filter->term)));
 }
 
+/*
+ * Read the stored form of a filter, and find its columns in the source by name.
+ */
 Filter *
 filter_decode(Oid source, const char *text)
 {

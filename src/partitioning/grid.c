@@ -50,6 +50,7 @@ struct Grid
 	pg_tz *time_zone;
 };
 
+/* Read a numeric. */
 static Numeric
 numeric_from_text(const char *text)
 {
@@ -57,12 +58,14 @@ numeric_from_text(const char *text)
 		F_NUMERIC_IN, unconstify(char *, text), InvalidOid, -1));
 }
 
+/* Write a numeric. */
 static char *
 numeric_to_text(Numeric value)
 {
 	return OidOutputFunctionCall(F_NUMERIC_OUT, NumericGetDatum(value));
 }
 
+/* Convert a numeric that is known to fit into 64 bits. */
 static int64
 numeric_to_int64(Numeric value)
 {
@@ -70,6 +73,7 @@ numeric_to_int64(Numeric value)
 		DirectFunctionCall1(numeric_int8, NumericGetDatum(value)));
 }
 
+/* Compare two numerics, as a btree support function does. */
 static int
 numeric_compare(Numeric a, Numeric b)
 {
@@ -77,6 +81,7 @@ numeric_compare(Numeric a, Numeric b)
 											 NumericGetDatum(b)));
 }
 
+/* Apply one of the server's binary functions on numerics. */
 static Numeric
 numeric_apply(PGFunction operator, Numeric a, Numeric b)
 {
@@ -84,18 +89,21 @@ numeric_apply(PGFunction operator, Numeric a, Numeric b)
 		DirectFunctionCall2(operator, NumericGetDatum(a), NumericGetDatum(b)));
 }
 
+/* Add an integer to a numeric. */
 static Numeric
 numeric_plus(Numeric value, int64 addend)
 {
 	return numeric_apply(numeric_add, value, int64_to_numeric(addend));
 }
 
+/* Is the type one of the three integer types? */
 static bool
 is_integer(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
+/* Is the type one whose steps are intervals? */
 static bool
 is_temporal(Oid type)
 {
@@ -258,6 +266,7 @@ guess_range(const Grid *grid, Numeric position)
 			   : n;
 }
 
+/* Make a range, and end it at the grid's stop if it would reach further. */
 static Span *
 range_until_stop(const Grid *grid, NullableDatum *low, NullableDatum *high)
 {
@@ -267,7 +276,7 @@ range_until_stop(const Grid *grid, NullableDatum *low, NullableDatum *high)
 	return span_make(SPAN_RANGE, low, high);
 }
 
-/* NULL is included, whatever the bounds. */
+/* Does the key lie between the grid's start and stop?  NULL always does. */
 bool
 grid_includes(const Grid *grid, const NullableDatum *key)
 {
@@ -304,6 +313,7 @@ grid_span_of(const Grid *grid, const NullableDatum *key)
 	return span_make(SPAN_VALUE, tuple_copy(grid->keys, key), NULL);
 }
 
+/* Report a count of packages that is over the limit. */
 void
 too_many_packages(const char *count)
 {
@@ -315,6 +325,7 @@ too_many_packages(const char *count)
 		errhint("Use larger packages, as by_rows() and by_hash() make them."));
 }
 
+/* Refuse a grid that has too many ranges between its start and its stop. */
 static void
 check_range_count(const Grid *grid)
 {
@@ -356,6 +367,7 @@ grid_spans(const Grid *grid)
 	return spans;
 }
 
+/* Report a step that is not what "demand" says it must be. */
 pg_noreturn static void
 invalid_step(const Grid *grid, const char *demand)
 {
@@ -365,6 +377,7 @@ invalid_step(const Grid *grid, const char *demand)
 					  format_type_be(grid->type)));
 }
 
+/* Set up steps over numbers, and the limits of their type. */
 static void
 set_number_step(Grid *grid, const char *step)
 {
@@ -396,6 +409,7 @@ set_number_step(Grid *grid, const char *step)
 	}
 }
 
+/* Read the step for a date or a time, and check that it suits the type. */
 static Interval *
 read_interval(const Grid *grid, const char *text)
 {
@@ -450,6 +464,7 @@ set_time_step(Grid *grid, const Cut *cut)
 													   : END_TIMESTAMP / 2);
 }
 
+/* Read a start or a stop, which must be finite.  No text gives NULL. */
 static NullableDatum *
 read_limit(const Grid *grid, const char *text, const char *name)
 {
@@ -462,6 +477,7 @@ read_limit(const Grid *grid, const char *text, const char *name)
 	return limit;
 }
 
+/* Make the grid's start its origin. */
 static void
 count_from_start(Grid *grid)
 {
@@ -484,6 +500,7 @@ grid_create(const Cut *cut)
 	Grid *grid = palloc0(sizeof(Grid));
 	int nestlevel = cut_settings_push(cut);
 
+	Assert(cut->method == METHOD_RANGE);
 	grid->keys = cut->keys;
 	grid->key = linitial(cut->keys);
 	grid->type = grid->key->type->type_id;

@@ -32,7 +32,8 @@
 #include "support/arguments.h"
 
 /*
- * The one column whose name differs only in case and spaces, if there is one.
+ * The one column whose name differs from the spelling only in case and spaces,
+ * or InvalidAttrNumber.
  */
 static AttrNumber
 column_spelled_loosely(Oid relid, const char *spelling)
@@ -78,6 +79,10 @@ columns_spelled_as_sql(Oid relid, const char *spelling)
 	return attnums;
 }
 
+/*
+ * The name that a spelling stands for if it is one SQL identifier, or else
+ * itself.
+ */
 static const char *
 unquoted(const char *spelling)
 {
@@ -141,6 +146,10 @@ columns_named(Oid relid, const char *spelling)
 	return attnums;
 }
 
+/*
+ * The columns of the primary key, or NIL.  Unless "any_kind" is set, a key that
+ * is deferrable or WITHOUT OVERLAPS does not count.
+ */
 static List *
 primary_index_columns(Oid relid, bool any_kind)
 {
@@ -165,6 +174,7 @@ primary_index_columns(Oid relid, bool any_kind)
 	return attnums;
 }
 
+/* The columns of the primary key, or NIL if there is none. */
 List *
 primary_key_columns(Oid relid)
 {
@@ -256,6 +266,7 @@ column_exists(Oid relid, AttrNumber attnum)
 	return tuple != NULL;
 }
 
+/* May the current user select the column? */
 bool
 column_is_readable(Oid relid, AttrNumber attnum)
 {
@@ -438,6 +449,7 @@ key_collation_fits(const Key *key, Oid collation)
 		   get_collation_isdeterministic(collation);
 }
 
+/* The key that has exactly this name, or NULL. */
 Key *
 key_named(List *keys, const char *name)
 {
@@ -497,6 +509,7 @@ keys_sql(List *keys)
 	return sql.data;
 }
 
+/* Read a value of a key's base type. */
 Datum
 key_from_text(Key *key, const char *text)
 {
@@ -504,7 +517,10 @@ key_from_text(Key *key, const char *text)
 							 key->ioparam, -1);
 }
 
-/* Text that is to be read back needs portable_settings_push(). */
+/*
+ * Write a key's value.  Text that is to be read back needs
+ * portable_settings_push().
+ */
 char *
 key_to_text(Key *key, Datum value)
 {
@@ -517,6 +533,7 @@ key_hash(Key *key, NullableDatum value, int modulus)
 {
 	uint64 hash;
 
+	Assert(modulus > 0);
 	if (value.isnull)
 		return 0;
 	hash = DatumGetUInt64(
@@ -525,6 +542,7 @@ key_hash(Key *key, NullableDatum value, int modulus)
 	return (int) (hash_combine64(0, hash) % modulus);
 }
 
+/* Compare two tuples in key order, in which NULL comes last. */
 int
 tuple_compare(List *keys, const NullableDatum *a, const NullableDatum *b)
 {
@@ -540,6 +558,7 @@ tuple_compare(List *keys, const NullableDatum *a, const NullableDatum *b)
 	return 0;
 }
 
+/* Is one of the tuple's values NULL? */
 bool
 tuple_has_null(List *keys, const NullableDatum *tuple)
 {
@@ -551,7 +570,7 @@ tuple_has_null(List *keys, const NullableDatum *tuple)
 	return false;
 }
 
-/* The copy depends on no TOAST table. */
+/* Copy a tuple and its values.  The copy depends on no TOAST table. */
 NullableDatum *
 tuple_copy(List *keys, const NullableDatum *tuple)
 {
@@ -572,6 +591,7 @@ tuple_copy(List *keys, const NullableDatum *tuple)
 	return copy;
 }
 
+/* Make a tuple of one value that is not NULL. */
 NullableDatum *
 tuple_of_one(Datum value)
 {
@@ -601,6 +621,7 @@ tuple_from_texts(List *keys, List *texts)
 void
 tuple_from_row(NullableDatum *tuple, TupleTableSlot *row, int count)
 {
+	Assert(count <= row->tts_nvalid);
 	for (int i = 0; i < count; i++)
 	{
 		tuple[i].value = row->tts_values[i];

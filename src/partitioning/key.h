@@ -17,6 +17,7 @@
 #include "internals/compat.h"
 #include "partitioning/expression.h"
 
+/* A column or an expression, with what it takes to compare and print values. */
 typedef struct Key
 {
 	char *name;			/* the column's name, or the deparsed expression */

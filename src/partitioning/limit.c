@@ -17,6 +17,7 @@
 
 static int max_partition_rows = DEFAULT_MAX_ROWS;
 
+/* Define the setting partexec.max_partition_rows. */
 void
 limit_init(void)
 {
@@ -27,7 +28,7 @@ limit_init(void)
 		0, NULL, NULL, NULL);
 }
 
-/* The limit that holds for a request, of which zero makes none. */
+/* The lower of the requested limit and the setting.  Zero requests no limit. */
 int64
 row_limit(int64 requested)
 {
@@ -35,6 +36,7 @@ row_limit(int64 requested)
 						 : max_partition_rows;
 }
 
+/* Analyze a query for a source's rows, without columns. */
 static Sql *
 select_from(Oid source, const char *tail)
 {
@@ -43,8 +45,9 @@ select_from(Oid source, const char *tail)
 }
 
 /*
- * An estimate proves nothing.  It spares a count only where the limit is in the
- * billions, and the estimate nowhere near.
+ * Must rows be counted, given an estimate of them?  An estimate proves nothing,
+ * so it spares a count only where the limit is in the billions, and the
+ * estimate nowhere near.
  */
 bool
 estimate_may_exceed(double rows, int64 limit)
@@ -52,7 +55,10 @@ estimate_may_exceed(double rows, int64 limit)
 	return limit < DEFAULT_MAX_ROWS || rows * ESTIMATE_MARGIN > (double) limit;
 }
 
-/* Is a count needed?  The size of a table proves how many rows it can have. */
+/*
+ * Can a package have more rows than the limit, so that they must be counted?
+ * The size of a table proves how many rows it can have.
+ */
 bool
 selection_may_exceed(const Partitioning *partitioning, int64 limit)
 {
@@ -86,6 +92,10 @@ count_selection(const Partitioning *partitioning, const Package *package,
 	return sql_run(sql, NULL, NULL);
 }
 
+/*
+ * Fail a package that has more rows than the limit.  "verb" says what it does
+ * with them.
+ */
 void
 check_row_limit(const Package *package, const char *verb, uint64 rows,
 				int64 limit)

@@ -38,6 +38,10 @@ typedef struct QueryReader
 	int64 rows;
 } QueryReader;
 
+/*
+ * Make the span of a listed range, which must not be empty.  NULL is an open
+ * end.
+ */
 Span *
 listed_range(const Cut *cut, NullableDatum *low, NullableDatum *high)
 {
@@ -49,6 +53,7 @@ listed_range(const Cut *cut, NullableDatum *low, NullableDatum *high)
 	return span_make(SPAN_RANGE, low, high);
 }
 
+/* Refuse a list of packages if two of them hold the same key. */
 void
 check_no_overlap(const Cut *cut, List *packages)
 {
@@ -220,6 +225,7 @@ has_value(const QueryReader *reader, TupleTableSlot *row, int role)
 		   !row->tts_isnull[reader->position[role]];
 }
 
+/* The row's column of this role as text, or NULL. */
 static char *
 column_text(const QueryReader *reader, TupleTableSlot *row, int role)
 {
@@ -236,6 +242,7 @@ column_text(const QueryReader *reader, TupleTableSlot *row, int role)
 								 row->tts_values[reader->position[role]]);
 }
 
+/* The row's column "low" or "high" as a tuple, or NULL for an open end. */
 static NullableDatum *
 column_bound(const QueryReader *reader, TupleTableSlot *row, int role)
 {
@@ -244,7 +251,10 @@ column_bound(const QueryReader *reader, TupleTableSlot *row, int role)
 			   : NULL;
 }
 
-/* A query that has all three columns gives a range wherever it has a bound. */
+/*
+ * The value or range that a row lists.  A query that has "value", "low" and
+ * "high" gives a range wherever it has a bound.
+ */
 static Span *
 read_span(const QueryReader *reader, TupleTableSlot *row)
 {
@@ -267,6 +277,7 @@ read_span(const QueryReader *reader, TupleTableSlot *row)
 	return listed_range(reader->cut, low, high);
 }
 
+/* A RowHandler that makes a package of each row of by_query's query. */
 static bool
 read_row(TupleTableSlot *row, void *arg)
 {
@@ -297,12 +308,14 @@ read_row(TupleTableSlot *row, void *arg)
 	return true;
 }
 
+/* A list_sort() comparator for packages by name. */
 static int
 compare_names(const ListCell *a, const ListCell *b)
 {
 	return strcmp(((Package *) lfirst(a))->name, ((Package *) lfirst(b))->name);
 }
 
+/* Join packages of the same name into one that has the spans of all. */
 static List *
 merge_by_name(List *rows)
 {
@@ -332,6 +345,7 @@ merge_by_name(List *rows)
 	return packages;
 }
 
+/* Run by_query's query under its stored search_path, for a package per row. */
 static List *
 query_packages(const Cut *cut)
 {
@@ -354,7 +368,10 @@ query_packages(const Cut *cut)
 	return reader.packages;
 }
 
-/* Packages of one term each, in no order.  Needs portable_settings_push(). */
+/*
+ * The packages of by_query or by_list, of one term each and not in key order.
+ * Needs portable_settings_push().
+ */
 List *
 listed_packages(const Cut *cut)
 {

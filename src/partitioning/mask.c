@@ -22,6 +22,7 @@ typedef struct MaskReader
 	MemoryContext row_context;
 } MaskReader;
 
+/* Analyze the texts of masks, each of which may hold several queries. */
 static List *
 analyze_masks(List *texts)
 {
@@ -37,6 +38,7 @@ analyze_masks(List *texts)
 	return queries;
 }
 
+/* The source's columns that a mask's columns are named like, as keys. */
 static List *
 mask_keys(Oid source, const Sql *mask)
 {
@@ -79,6 +81,7 @@ masks_keys(Oid source, List *texts)
 	return lists;
 }
 
+/* A RowHandler that remembers each distinct row of a mask. */
 static bool
 read_mask_row(TupleTableSlot *row, void *arg)
 {
@@ -131,6 +134,7 @@ masks_read(Oid source, List *texts)
 	return filters;
 }
 
+/* Does each package have a single value of this key? */
 static bool
 packages_fix_key(const Partitioning *partitioning, const Key *key)
 {
@@ -143,7 +147,10 @@ packages_fix_key(const Partitioning *partitioning, const Key *key)
 	return false;
 }
 
-/* A mask on keys of by_value has done its work once the packages are known. */
+/*
+ * The masks that packages must still apply.  A mask on keys of by_value has
+ * done its work once the packages are known.
+ */
 List *
 masks_not_implied(List *masks, const Partitioning *partitioning)
 {

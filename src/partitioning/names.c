@@ -22,6 +22,9 @@ typedef struct Spelling
 	char *canonical;
 } Spelling;
 
+/*
+ * Read a Spelling's text as a value of the key, and give it that value's name.
+ */
 static void
 spell_as_key(void *arg)
 {
@@ -50,7 +53,10 @@ name_of_value(const Partitioning *partitioning, const char *typed)
 	return spelling.canonical;
 }
 
-/* "names" has the name of each package, in the spelling of "wanted". */
+/*
+ * The positions of the names that are "wanted", or are parts of it in a
+ * subdivided partitioning.  "wanted" may be NULL, which matches none.
+ */
 static Bitmapset *
 matches(const Partitioning *partitioning, List *names, const char *wanted)
 {
@@ -58,7 +64,9 @@ matches(const Partitioning *partitioning, List *names, const char *wanted)
 	Bitmapset *found = NULL;
 	ListCell *lc;
 
-	foreach(lc, wanted ? names : NIL)
+	if (wanted == NULL)
+		return NULL;
+	foreach(lc, names)
 	{
 		const char *name = lfirst(lc);
 
@@ -70,6 +78,7 @@ matches(const Partitioning *partitioning, List *names, const char *wanted)
 	return found;
 }
 
+/* Like matches(), but regardless of case and spaces.  Ambiguity is an error. */
 static Bitmapset *
 loose_matches(const Partitioning *partitioning, List *names, const char *typed)
 {
@@ -91,6 +100,10 @@ loose_matches(const Partitioning *partitioning, List *names, const char *typed)
 	return found;
 }
 
+/*
+ * The positions of the packages that a typed name means, by the first rule that
+ * finds any.
+ */
 static Bitmapset *
 find_name(const Partitioning *partitioning, List *names, const char *typed)
 {

@@ -15,6 +15,7 @@
 
 #include "partitioning/operands.h"
 
+/* Add the operand for the key of this name. */
 void
 operands_add(Operands *operands, const char *name, Expr *expr)
 {
@@ -22,6 +23,7 @@ operands_add(Operands *operands, const char *name, Expr *expr)
 	operands->exprs = lappend(operands->exprs, expr);
 }
 
+/* A copy of the operand for the key of this name, or NULL. */
 Expr *
 operand_named(const Operands *operands, const char *name)
 {
@@ -36,6 +38,7 @@ operand_named(const Operands *operands, const char *name)
 	return NULL;
 }
 
+/* A Var for a column of a relation that is range table entry number rti. */
 Var *
 column_var(Oid relid, Index rti, AttrNumber attnum)
 {
@@ -149,6 +152,7 @@ relabel(Expr *expr, Oid type, Oid collation)
 									COERCE_IMPLICIT_CAST);
 }
 
+/* A copy of a key's operand, in the operand's own type. */
 Expr *
 operand_of(const Operands *operands, const Key *key)
 {
@@ -167,6 +171,7 @@ operand_of(const Operands *operands, const Key *key)
 	return operand;
 }
 
+/* A key's operand, cast to the key's base type and in its collation. */
 Expr *
 operand_in_key_type(const Operands *operands, const Key *key)
 {
@@ -200,7 +205,11 @@ compared_type(const Key *key)
 			   : declared;
 }
 
-/* Integers of all sizes compare without a cast, which keeps indexes usable. */
+/*
+ * A key's operand, ready for the operator of a btree strategy, which is
+ * returned in *opno.  Integers of all sizes compare without a cast, which keeps
+ * indexes usable.
+ */
 Expr *
 compared_operand(const Operands *operands, const Key *key, int strategy,
 				 Oid *opno)

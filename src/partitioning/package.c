@@ -9,17 +9,21 @@
 #include "partitioning/package.h"
 #include "partitioning/router.h"
 
+/* Make a span.  The tuples are not copied. */
 Span *
 span_make(SpanKind kind, NullableDatum *low, NullableDatum *high)
 {
 	Span *span = palloc(sizeof(Span));
 
+	Assert(kind != SPAN_VALUE || (low != NULL && high == NULL));
+	Assert(kind != SPAN_NULLS || (low == NULL && high == NULL));
 	span->kind = kind;
 	span->low = low;
 	span->high = high;
 	return span;
 }
 
+/* Make a term of one span. */
 Term *
 term_of_span(Span *span)
 {
@@ -29,6 +33,7 @@ term_of_span(Span *span)
 	return term;
 }
 
+/* Make a package, as yet without a name, that has a term for the first cut. */
 Package *
 package_of_term(Term *term)
 {
@@ -38,6 +43,7 @@ package_of_term(Term *term)
 	return package;
 }
 
+/* A package's name, after that of its partitioning if that is registered. */
 char *
 package_id(const char *partitioning, const char *package)
 {
@@ -45,14 +51,19 @@ package_id(const char *partitioning, const char *package)
 						: pstrdup(package);
 }
 
+/* Append one value to those of a package. */
 static void
 add_value(PackageValues *values, Datum value, Oid type)
 {
+	Assert(values->count < MAX_PACKAGE_VALUES);
 	values->values[values->count] = value;
 	values->types[values->count++] = type;
 }
 
-/* A bound need not meet the constraints of a key's domain. */
+/*
+ * Append a tuple's values.  Only those of by_value have the key's declared
+ * type, as a bound or a listed value need not meet the constraints of a domain.
+ */
 static void
 add_tuple(PackageValues *values, const Cut *cut, const NullableDatum *tuple)
 {
@@ -95,6 +106,7 @@ add_term(PackageValues *values, const Cut *cut, const Term *term)
 	return NULL;
 }
 
+/* Find the values that stand for $1, $2 and so on in a package. */
 void
 package_values(const Partitioning *partitioning, const Package *package,
 			   PackageValues *values)
@@ -195,12 +207,14 @@ package_of_others(const Partitioning *partitioning, List *packages)
 	return others;
 }
 
+/* A list_sort() comparator for packages by id. */
 static int
 compare_ids(const ListCell *a, const ListCell *b)
 {
 	return ((Package *) lfirst(a))->id - ((Package *) lfirst(b))->id;
 }
 
+/* Sort packages into key order, in place. */
 void
 packages_sort_by_id(List *packages)
 {

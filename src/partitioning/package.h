@@ -14,6 +14,7 @@ typedef enum SpanKind
 	SPAN_NULLS	/* every tuple that has a NULL */
 } SpanKind;
 
+/* A value or a range of keys. */
 typedef struct Span
 {
 	SpanKind kind;
@@ -30,6 +31,7 @@ typedef struct Term
 	Oid partition;
 } Term;
 
+/* A part of the source that is handled as one unit of work. */
 typedef struct Package
 {
 	int id; /* partition_id: from 1, in key order */
@@ -42,7 +44,7 @@ typedef struct Package
 	/* The package holds the rows that match every term that is set. */
 	Term *terms[MAX_CUTS];
 
-	/* But this one holds the rows that match none of the excluded packages. */
+	/* Or, with is_others, those that match none of the excluded packages. */
 	bool is_others;
 	List *excluded;
 } Package;

@@ -28,7 +28,9 @@ typedef struct Totals
 	Package *largest;
 } Totals;
 
-/* The packages include that of the others. */
+/*
+ * Sum the rows of packages, that of the others included, and find the largest.
+ */
 static Totals
 add_up(List *packages)
 {
@@ -46,6 +48,9 @@ add_up(List *packages)
 	return tally;
 }
 
+/*
+ * Raise NOTICEs on skew, on tiny packages, and on packages over the row limit.
+ */
 static void
 advise(const Totals *tally, List *packages, int64 limit)
 {
@@ -95,6 +100,7 @@ advise(const Totals *tally, List *packages, int64 limit)
 			errhint("Use a finer partitioning, or raise max_rows."));
 }
 
+/* Add a package's line to the result of plan(). */
 static void
 return_package(FunctionCallInfo fcinfo, const Partitioning *partitioning,
 			   const Package *package, const Totals *tally)
@@ -127,6 +133,7 @@ return_package(FunctionCallInfo fcinfo, const Partitioning *partitioning,
 	row_return(&row, fcinfo);
 }
 
+/* SQL: plan(by) */
 PG_FUNCTION_INFO_V1(partexec_plan);
 Datum
 partexec_plan(PG_FUNCTION_ARGS)

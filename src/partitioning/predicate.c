@@ -34,6 +34,7 @@ typedef struct Builder
 	int next_value; /* in a generic condition, from 0; otherwise -1 */
 } Builder;
 
+/* The OR of a list of conditions, which is false if the list is empty. */
 static Expr *
 disjunction(List *conditions)
 {
@@ -43,6 +44,10 @@ disjunction(List *conditions)
 										: make_orclause(conditions);
 }
 
+/*
+ * A key's value as a Const, or in a generic condition as a call that fetches
+ * it.
+ */
 static Expr *
 value_expr(Builder *builder, const Key *key, Datum value)
 {
@@ -62,6 +67,7 @@ value_expr(Builder *builder, const Key *key, Datum value)
 		key->collation, key->collation, COERCE_EXPLICIT_CALL);
 }
 
+/* Compare a key's operand with a value, by the operator of a btree strategy. */
 static Expr *
 comparison(Builder *builder, const Key *key, int strategy, Datum value)
 {
@@ -75,6 +81,7 @@ comparison(Builder *builder, const Key *key, int strategy, Datum value)
 	return clause;
 }
 
+/* Test a key's operand for NULL.  A row of NULLs is a value, and not NULL. */
 static Expr *
 null_test(const Builder *builder, const Key *key, NullTestType type)
 {
@@ -86,6 +93,7 @@ null_test(const Builder *builder, const Key *key, NullTestType type)
 	return (Expr *) test;
 }
 
+/* Build "operand op ANY (elements)" with a constant array. */
 static Expr *
 any_of_array(Expr *operand, Oid opno, Oid collation, Oid type, Datum *elements,
 			 int count)
@@ -148,7 +156,7 @@ key_among(Builder *builder, int n, List *spans)
 	return disjunction(alternatives);
 }
 
-/* Each key that has an operand is among its values. */
+/* For each key that has an operand, the condition of key_among(). */
 static List *
 keys_among(Builder *builder, List *spans)
 {
@@ -202,6 +210,9 @@ row_among(Builder *builder, List *spans)
 						records, list_length(spans));
 }
 
+/*
+ * The condition that the keys equal one of the spans, all of which are values.
+ */
 static Expr *
 values_predicate(Builder *builder, List *spans)
 {
@@ -271,6 +282,7 @@ bound_conditions(Builder *builder, int first, int strategy,
 									  bound[first].value));
 }
 
+/* The condition that the keys lie in a range, and that none of them is NULL. */
 static Expr *
 range_predicate(Builder *builder, const Span *span)
 {
@@ -278,6 +290,7 @@ range_predicate(Builder *builder, const Span *span)
 	int first = 0;
 	ListCell *lc;
 
+	Assert(span->kind == SPAN_RANGE);
 	/* Leading keys on which both ends agree. */
 	for (; span->low != NULL && span->high != NULL &&
 		   first < list_length(builder->keys) - 1;
@@ -307,6 +320,7 @@ range_predicate(Builder *builder, const Span *span)
 	return make_ands_explicit(conditions);
 }
 
+/* The condition that the key's hash leaves the term's remainder. */
 static Expr *
 hash_predicate(Builder *builder, const Term *term)
 {
@@ -315,6 +329,7 @@ hash_predicate(Builder *builder, const Term *term)
 							   Int32GetDatum(term->modulus), false, true);
 	Const *remainder = copyObject(modulus);
 
+	Assert(term->remainder >= 0 && term->remainder < term->modulus);
 	remainder->constvalue = Int32GetDatum(term->remainder);
 	return make_opclause(
 		Int4EqualOperator, BOOLOID, false,
@@ -325,6 +340,7 @@ hash_predicate(Builder *builder, const Term *term)
 		(Expr *) remainder, InvalidOid, InvalidOid);
 }
 
+/* The condition of a term that is not a partition. */
 static Expr *
 build_term(Builder *builder, const Term *term)
 {
@@ -332,6 +348,7 @@ build_term(Builder *builder, const Term *term)
 	List *alternatives = NIL;
 	ListCell *lc;
 
+	Assert(!OidIsValid(term->partition));
 	if (term->modulus > 0)
 		return hash_predicate(builder, term);
 
@@ -357,7 +374,7 @@ build_term(Builder *builder, const Term *term)
 	return disjunction(alternatives);
 }
 
-/* For any term but that of a partition. */
+/* The condition, with constant values, of a term that is not a partition. */
 Expr *
 term_predicate(List *keys, const Term *term, const Operands *operands)
 {
@@ -366,6 +383,7 @@ term_predicate(List *keys, const Term *term, const Operands *operands)
 	return build_term(&builder, term);
 }
 
+/* Does at least one of the keys have an operand? */
 static bool
 has_any_operand(const Operands *operands, List *keys)
 {
@@ -379,6 +397,9 @@ has_any_operand(const Operands *operands, List *keys)
 	return false;
 }
 
+/*
+ * The condition that a row is in none of the packages that "others" excludes.
+ */
 static Expr *
 others_predicate(const Partitioning *partitioning, const Package *package,
 				 const Operands *operands)
@@ -400,8 +421,9 @@ others_predicate(const Partitioning *partitioning, const Package *package,
 }
 
 /*
- * Keys without an operand are left out where that has a meaning.  "generic" is
- * for packages that package_shape() gives a shape.
+ * The condition that the rows of a package meet.  Keys without an operand are
+ * left out where that has a meaning.  "generic" is for packages that
+ * package_shape() gives a shape.
  */
 Expr *
 package_predicate(const Partitioning *partitioning, const Package *package,

@@ -91,6 +91,7 @@ stored_name(CatalogScan *scan, int column, const char *typed)
 	return found;
 }
 
+/* The current user's partitioning of exactly this name, or NULL. */
 static Partitioning *
 find_exactly(const char *name)
 {
@@ -183,6 +184,7 @@ lock_definitions(const char *command)
 					   ExclusiveLock);
 }
 
+/* Delete the current user's rows for a partitioning from one of our tables. */
 static void
 delete_rows(const char *table, const char *name)
 {
@@ -220,6 +222,9 @@ lists_same_key(Partitioning *old, Partitioning *replacement)
 		   stored_expressions_equal(cut_expression(a, 0), cut_expression(b, 0));
 }
 
+/*
+ * SQL: create_partitioning(name, by, workers, max_rows, description, replace)
+ */
 PG_FUNCTION_INFO_V1(partexec_create_partitioning);
 Datum
 partexec_create_partitioning(PG_FUNCTION_ARGS)
@@ -261,6 +266,7 @@ partexec_create_partitioning(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* SQL: drop_partitioning(name) */
 PG_FUNCTION_INFO_V1(partexec_drop_partitioning);
 Datum
 partexec_drop_partitioning(PG_FUNCTION_ARGS)
@@ -274,6 +280,7 @@ partexec_drop_partitioning(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Read one end of an entry's range.  No text is an open end. */
 static NullableDatum *
 read_bound(const Cut *cut, const char *text)
 {
@@ -282,7 +289,9 @@ read_bound(const Cut *cut, const char *text)
 				: NULL;
 }
 
-/* A list may name a value twice. */
+/*
+ * Drop repeats from the spans of an entry, whose list may name a value twice.
+ */
 static List *
 distinct_spans(const Cut *cut, List *spans)
 {
@@ -298,6 +307,7 @@ distinct_spans(const Cut *cut, List *spans)
 	return distinct;
 }
 
+/* Make a package of a row of the table list_entry. */
 static Package *
 entry_from_row(const Cut *cut, const CatalogRow *row)
 {
@@ -346,6 +356,10 @@ list_entries(const Cut *cut)
 	return packages;
 }
 
+/*
+ * Find the partitioning that the first argument names, and return its by_list
+ * cut.
+ */
 static Cut *
 list_argument(FunctionCallInfo fcinfo, Partitioning **partitioning)
 {
@@ -396,6 +410,10 @@ read_entry_keys(FunctionCallInfo fcinfo, const Cut *cut, CatalogRow *row)
 				 portable_value(cut, argument_text(fcinfo, 5)));
 }
 
+/*
+ * SQL: add_package(partitioning, name, value, in_list, low, high, level,
+ * description)
+ */
 PG_FUNCTION_INFO_V1(partexec_add_package);
 Datum
 partexec_add_package(PG_FUNCTION_ARGS)
@@ -439,6 +457,7 @@ partexec_add_package(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* SQL: drop_package(partitioning, name) */
 PG_FUNCTION_INFO_V1(partexec_drop_package);
 Datum
 partexec_drop_package(PG_FUNCTION_ARGS)

@@ -71,12 +71,15 @@ sql_add_condition(Sql *sql, Expr *condition)
 		make_and_qual(sql->query->jointree->quals, (Node *) condition);
 }
 
+/* The keys over the one relation of a statement. */
 static Operands *
 sql_operands(Sql *sql, List *keys)
 {
+	Assert(rt_fetch(1, sql->query->rtable)->rtekind == RTE_RELATION);
 	return relation_operands(rt_fetch(1, sql->query->rtable)->relid, 1, keys);
 }
 
+/* Restrict a statement to the rows that pass all of the filters. */
 void
 sql_add_filters(Sql *sql, List *filters)
 {
@@ -91,6 +94,7 @@ sql_add_filters(Sql *sql, List *filters)
 	}
 }
 
+/* Restrict a statement to the rows of a package. */
 void
 sql_add_package(Sql *sql, const Partitioning *partitioning,
 				const Package *package)

@@ -68,12 +68,14 @@ span_precedes(List *keys, const Span *a, const Span *b)
 	return tuple_compare(keys, a->high, b->low) <= 0;
 }
 
+/* Does the tree hold remainders or partitions' OIDs, and not spans of keys? */
 static bool
 routes_by_number(const Router *router)
 {
 	return router->method == METHOD_HASH || router->method == METHOD_PARTITION;
 }
 
+/* The tree's comparator, to which two spans that overlap are equal. */
 static int
 compare_routes(const RBTNode *left, const RBTNode *right, void *arg)
 {
@@ -91,17 +93,20 @@ compare_routes(const RBTNode *left, const RBTNode *right, void *arg)
 			   : span_precedes(router->keys, b, a);
 }
 
+/* The tree's combiner: of two routes that overlap, the first stays. */
 static void
 keep_first(RBTNode *existing, const RBTNode *newcomer, void *arg)
 {
 }
 
+/* The tree's allocator. */
 static RBTNode *
 allocate_route(void *arg)
 {
 	return MemoryContextAlloc(((Router *) arg)->context, sizeof(Route));
 }
 
+/* Make an empty router in the current memory context. */
 Router *
 router_create(Method method, List *keys)
 {
@@ -115,7 +120,11 @@ router_create(Method method, List *keys)
 	return router;
 }
 
-/* Returns NULL, or the owner of a span that overlaps one of the term's. */
+/*
+ * Route the keys of a term to "owner".  Returns NULL, or the owner of a span
+ * that overlaps one of the term's, in which case the rest of the term is not
+ * added.
+ */
 void *
 router_add(Router *router, Term *term, void *owner)
 {
@@ -151,6 +160,7 @@ router_add(Router *router, Term *term, void *owner)
 	return NULL;
 }
 
+/* Find the route of a key in the tree, or return NULL. */
 static Route *
 search(Router *router, const NullableDatum *key)
 {
@@ -180,7 +190,10 @@ search(Router *router, const NullableDatum *key)
 	return route;
 }
 
-/* Comparisons are slow, above all in a collation, and most keys repeat. */
+/*
+ * Like search() for a single key that is not NULL, but through the cache.
+ * Comparisons are slow, above all in a collation, and most keys repeat.
+ */
 static Route *
 search_cached(Router *router, const NullableDatum *key)
 {
@@ -189,6 +202,7 @@ search_cached(Router *router, const NullableDatum *key)
 	Route *route;
 	MemoryContext old;
 
+	Assert(list_length(router->keys) == 1 && !key->isnull);
 	if (router->cache == NULL)
 		router->cache = MemoryContextAllocZero(router->context,
 											   CACHE_SIZE * sizeof(CacheEntry));
@@ -220,7 +234,10 @@ search_cached(Router *router, const NullableDatum *key)
 	return route;
 }
 
-/* The cache is given up for good once most lookups have missed it. */
+/*
+ * Find the route of a key.  The cache is used once there have been many
+ * lookups, and is given up for good once most of them have missed it.
+ */
 static Route *
 find_route(Router *router, const NullableDatum *key)
 {
@@ -231,7 +248,10 @@ find_route(Router *router, const NullableDatum *key)
 	return search(router, key);
 }
 
-/* The key is a tuple; for by_partition, it is the row's tableoid. */
+/*
+ * The owner of the term that holds a key, or NULL.  The key is a tuple; for
+ * by_partition, it is the row's tableoid.
+ */
 void *
 router_find(Router *router, const NullableDatum *key)
 {
@@ -240,6 +260,7 @@ router_find(Router *router, const NullableDatum *key)
 	return route ? route->owner : NULL;
 }
 
+/* The span that holds a key, or NULL. */
 Span *
 router_find_span(Router *router, const NullableDatum *key)
 {
@@ -248,6 +269,7 @@ router_find_span(Router *router, const NullableDatum *key)
 	return route ? &route->span : NULL;
 }
 
+/* All routes of a router, in key order. */
 static List *
 routes_in_order(Router *router)
 {
@@ -261,7 +283,7 @@ routes_in_order(Router *router)
 	return router->nulls ? lappend(routes, router->nulls) : routes;
 }
 
-/* In key order. */
+/* All spans of a router, in key order. */
 List *
 router_spans(Router *router)
 {
@@ -273,7 +295,7 @@ router_spans(Router *router)
 	return list;
 }
 
-/* In key order, once for each of their spans. */
+/* The owners of a router's terms in key order, once for each of their spans. */
 List *
 router_owners(Router *router)
 {
@@ -285,6 +307,7 @@ router_owners(Router *router)
 	return list;
 }
 
+/* How many columns routing_columns() has for a cut. */
 int
 routing_width(const Cut *cut)
 {
@@ -310,6 +333,7 @@ routing_columns(Oid relid, const Cut *cuts, int ncuts)
 	return sql.data;
 }
 
+/* Route the keys of a package's terms to the package. */
 static void
 add_package(PackageRouter *router, Package *package)
 {
@@ -317,6 +341,7 @@ add_package(PackageRouter *router, Package *package)
 	Router *sub;
 	Router *existing;
 
+	Assert(!package->is_others && package->terms[0] != NULL);
 	if (partitioning->ncuts == 1)
 	{
 		router_add(router->main, package->terms[0], package);
@@ -330,8 +355,9 @@ add_package(PackageRouter *router, Package *package)
 }
 
 /*
- * A package of others gets every row that the rest do not hold, which is more
- * than its own if some packages are left out.
+ * Make a router that leads from rows to these packages.  A package of others
+ * gets every row that the rest do not hold, which is more than its own if some
+ * packages are left out.
  */
 PackageRouter *
 package_router_create(const Partitioning *partitioning, List *packages)
@@ -364,6 +390,7 @@ package_router_width(const PackageRouter *router)
 	return router->width;
 }
 
+/* The package that holds a deformed row, or NULL. */
 Package *
 package_router_find(PackageRouter *router, TupleTableSlot *row)
 {

@@ -19,6 +19,7 @@
 
 #include "partitioning/definition.h"
 
+/* Lock a source, and check that it exists and has rows to read. */
 void
 source_lock(Oid source)
 {
@@ -42,7 +43,10 @@ source_lock(Oid source)
 			errmsg("\"%s\" is not a table or a view", get_rel_name(source)));
 }
 
-/* In the order of their bounds. */
+/*
+ * The leaf partitions of a table in the order of their bounds, or the relation
+ * itself if it is not partitioned.
+ */
 List *
 leaf_partitions(Oid source)
 {
@@ -142,6 +146,7 @@ view_base_relation(Oid view, List **attnums)
 		->relid;
 }
 
+/* Does a cut have the keys and arguments that its method needs? */
 static bool
 cut_is_complete(const Cut *cut)
 {
@@ -245,6 +250,7 @@ cut_open(Cut *cut, Oid source)
 void
 partitioning_open(Partitioning *partitioning)
 {
+	Assert(partitioning->ncuts <= MAX_CUTS);
 	if (partitioning->ncuts == 0)
 		return;
 

@@ -17,7 +17,9 @@
 #include "partitioning/definition.h"
 
 /*
- * Returns false if some of the rows are not stored here: a view, foreign data.
+ * Sum the pages and the estimated rows of a source and its descendants.
+ * Returns false if some of the rows are not stored here, as those of a view or
+ * a foreign table.
  */
 static bool
 measure(Oid source, double *pages, double *rows)
@@ -50,7 +52,10 @@ measure(Oid source, double *pages, double *rows)
 	return stored;
 }
 
-/* The exact size with all partitions, or -1 if it is not all stored here. */
+/*
+ * The pages of a source with all partitions, or -1 if it is not all stored
+ * here.
+ */
 double
 source_pages(Oid source)
 {
@@ -103,6 +108,7 @@ source_rows(Oid source)
 	return rows;
 }
 
+/* A column's row of pg_statistic, which the caller must release, or NULL. */
 static HeapTuple
 column_statistics(Oid source, AttrNumber attnum)
 {
@@ -111,7 +117,10 @@ column_statistics(Oid source, AttrNumber attnum)
 		BoolGetDatum(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE));
 }
 
-/* Of a column's order with the table's, or 1 if there are no statistics. */
+/*
+ * The correlation of a column's order with the table's, or 1 if there are no
+ * statistics.
+ */
 double
 column_correlation(Oid source, AttrNumber attnum)
 {
@@ -123,7 +132,10 @@ column_correlation(Oid source, AttrNumber attnum)
 	return correlation;
 }
 
-/* From a row of pg_statistic, which may be NULL. */
+/*
+ * The correlation in a row of pg_statistic, or "otherwise" if the row is NULL
+ * or has none.
+ */
 double
 statistics_correlation(HeapTuple statistics, double otherwise)
 {

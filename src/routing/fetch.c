@@ -68,6 +68,10 @@ spooled_columns(Relation rel, const SpoolLayout *layout)
 	return attnums;
 }
 
+/*
+ * Prepare to fetch rows from a table, by address and if possible by primary
+ * key.
+ */
 static void
 begin_heap(Heap *heap, Relation rel, const SpoolLayout *layout,
 		   Snapshot snapshot)
@@ -99,6 +103,7 @@ begin_heap(Heap *heap, Relation rel, const SpoolLayout *layout,
 	}
 }
 
+/* End the lookups by primary key.  The table stays open. */
 static void
 end_heap(Heap *heap)
 {
@@ -108,18 +113,22 @@ end_heap(Heap *heap)
 	index_close(heap->index, NoLock);
 }
 
+/* The address columns of a spooled record. */
 static Datum *
 address_in(const TupleTableSlot *record, const SpoolLayout *layout)
 {
+	Assert(layout->by_address);
 	return record->tts_values + layout->ncolumns;
 }
 
+/* The table or partition in which a spooled record was found. */
 static Oid
 table_in(const TupleTableSlot *record, const SpoolLayout *layout)
 {
 	return DatumGetObjectId(address_in(record, layout)[ADDRESS_TABLE]);
 }
 
+/* Fetch the very row version that was spooled, if the snapshot sees it. */
 static bool
 fetch_version(const Heap *heap, TupleTableSlot *record, Snapshot snapshot,
 			  TupleTableSlot *row)
@@ -137,7 +146,10 @@ fetch_version(const Heap *heap, TupleTableSlot *record, Snapshot snapshot,
 				   row, MinTransactionIdAttributeNumber, &isnull));
 }
 
-/* If not, the primary key has passed to a row of another package. */
+/*
+ * Does a row still have the spooled values in the columns that the keys read?
+ * If not, the primary key has passed to a row of another package.
+ */
 static bool
 has_spooled_keys(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 {
@@ -157,6 +169,9 @@ has_spooled_keys(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 	return true;
 }
 
+/*
+ * Fetch a record's row: the spooled version, or its successor by primary key.
+ */
 static bool
 fetch_row(Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 {
@@ -172,7 +187,10 @@ fetch_row(Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 		   has_spooled_keys(heap, record, row);
 }
 
-/* For a version that is not visible any more, and so will not change again. */
+/*
+ * Was a record's row deleted, and not updated?  The spooled version must no
+ * longer be visible, so that it will not change again.
+ */
 static bool
 was_deleted(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 {
@@ -182,7 +200,10 @@ was_deleted(const Heap *heap, TupleTableSlot *record, TupleTableSlot *row)
 			   &ExecFetchSlotHeapTuple(row, false, NULL)->t_data->t_ctid);
 }
 
-/* NULL if it is gone, or no longer holds rows of the spool's relation. */
+/*
+ * Open a table that addresses point into.  Returns NULL if it is gone, or no
+ * longer holds rows of the spool's relation.
+ */
 static Relation
 open_spooled_table(Oid relid, const SpoolLayout *layout)
 {
@@ -226,7 +247,10 @@ table_is_fresh(const SpoolLayout *layout, SpoolReader *reader,
 	return fresh;
 }
 
-/* For all partitions at once, as a row may have moved from one to another. */
+/*
+ * Find out whether every row of a bucket can be fetched or was deleted.  All
+ * partitions are checked at once, as a row may have moved from one to another.
+ */
 static Freshness
 check_addresses(const Spool *spool, Snapshot snapshot)
 {
@@ -260,13 +284,17 @@ prune_page(Fetcher *fetcher, const TupleTableSlot *record)
 	ReleaseBuffer(buffer);
 }
 
-/* The table is the spool's relation, or one of its partitions. */
+/*
+ * Begin to fetch a bucket's rows from the spool's relation or one of its
+ * partitions.  If the addresses are stale, the table is scanned instead.
+ */
 Fetcher *
 fetcher_begin(Spool *spool, Relation table, const EState *estate)
 {
 	Fetcher *fetcher = palloc0(sizeof(Fetcher));
 	Snapshot snapshot = estate->es_snapshot;
 
+	Assert(spool->layout->by_address);
 	fetcher->prunes = estate->es_plannedstmt->commandType != CMD_DELETE;
 	fetcher->pruned = InvalidBlockNumber;
 
@@ -283,7 +311,10 @@ fetcher_begin(Spool *spool, Relation table, const EState *estate)
 	return fetcher;
 }
 
-/* May return rows of other packages too.  The slot is one for the table. */
+/*
+ * Fetch the next row into a slot of the table's kind, or return false at the
+ * end.  Rows of other packages may be among them.
+ */
 bool
 fetcher_next(Fetcher *fetcher, TupleTableSlot *row)
 {
@@ -305,6 +336,7 @@ fetcher_next(Fetcher *fetcher, TupleTableSlot *row)
 	return false;
 }
 
+/* Go back to the first row. */
 void
 fetcher_rewind(Fetcher *fetcher)
 {
@@ -314,6 +346,7 @@ fetcher_rewind(Fetcher *fetcher)
 		spool_rewind(fetcher->reader);
 }
 
+/* Release a fetcher's scans and files. */
 void
 fetcher_end(Fetcher *fetcher)
 {

@@ -27,6 +27,7 @@ typedef struct SpoolScanState
 	Fetcher *fetcher;
 } SpoolScanState;
 
+/* BeginCustomScan: take the current spool, and set up a slot for its rows. */
 static void
 spool_scan_begin(CustomScanState *node, EState *estate, int eflags)
 {
@@ -51,6 +52,7 @@ spool_scan_begin(CustomScanState *node, EState *estate, int eflags)
 	scan->ps.qual = ExecInitQual(scan->ps.plan->qual, &scan->ps);
 }
 
+/* The access method for a spool of addresses: fetch a row from the table. */
 static TupleTableSlot *
 next_fetched_row(ScanState *node)
 {
@@ -63,6 +65,7 @@ next_fetched_row(ScanState *node)
 	return fetcher_next(state->fetcher, row) ? row : ExecClearTuple(row);
 }
 
+/* The access method for a spool of columns: make a row of a record. */
 static TupleTableSlot *
 next_spooled_row(ScanState *node)
 {
@@ -85,13 +88,17 @@ next_spooled_row(ScanState *node)
 	return ExecStoreVirtualTuple(row);
 }
 
-/* All conditions are ordinary quals, which the executor checks again itself. */
+/*
+ * The recheck method.  All conditions are ordinary quals, which the executor
+ * checks again itself.
+ */
 static bool
 spool_scan_recheck(ScanState *node, TupleTableSlot *row)
 {
 	return true;
 }
 
+/* ExecCustomScan: return the next row that meets the scan's conditions. */
 static TupleTableSlot *
 spool_scan_exec(CustomScanState *node)
 {
@@ -103,6 +110,7 @@ spool_scan_exec(CustomScanState *node)
 					spool_scan_recheck);
 }
 
+/* ReScanCustomScan: go back to the start of the bucket. */
 static void
 spool_scan_rescan(CustomScanState *node)
 {
@@ -115,6 +123,7 @@ spool_scan_rescan(CustomScanState *node)
 	ExecScanReScan(&node->ss);
 }
 
+/* EndCustomScan: close what the first row has opened. */
 static void
 spool_scan_end(CustomScanState *node)
 {
@@ -134,6 +143,7 @@ static const CustomExecMethods spool_exec_methods = {
 	.ReScanCustomScan = spool_scan_rescan,
 };
 
+/* CreateCustomScanState: allocate the node's state. */
 static Node *
 spool_scan_create(CustomScan *plan)
 {
@@ -149,6 +159,9 @@ static const CustomScanMethods spool_scan_methods = {
 	.CreateCustomScanState = spool_scan_create,
 };
 
+/*
+ * PlanCustomPath: make a plan node that applies all of the scan's conditions.
+ */
 static Plan *
 spool_scan_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path,
 				List *tlist, List *clauses, List *children)

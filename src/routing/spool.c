@@ -24,13 +24,17 @@ struct SpoolReader
 	TupleTableSlot *record;
 };
 
+/* The name of a spool's files within their file set. */
 char *
 spool_name(const SpoolLayout *layout)
 {
 	return psprintf("spool%d", layout->subject);
 }
 
-/* On the relation as entry number rti. */
+/*
+ * The conditions that all rows of a spool meet, on range table entry number
+ * rti.
+ */
 List *
 spool_conditions(const SpoolLayout *layout, Index rti)
 {
@@ -40,6 +44,7 @@ spool_conditions(const SpoolLayout *layout, Index rti)
 	return conditions;
 }
 
+/* The row type of a spool's records. */
 TupleDesc
 spool_descriptor(const SpoolLayout *layout)
 {
@@ -75,6 +80,7 @@ spool_layout_serves(const SpoolLayout *layout, Bitmapset *columns)
 							  : bms_is_subset(columns, held);
 }
 
+/* Open the files of all of a spool's writers. */
 static ScatterReader *
 open_scatter(const Spool *spool)
 {
@@ -82,6 +88,7 @@ open_scatter(const Spool *spool)
 							  spool->layout->writers);
 }
 
+/* Begin to read a package's bucket. */
 SpoolReader *
 spool_begin_read(const Spool *spool)
 {
@@ -108,6 +115,7 @@ spool_next(SpoolReader *reader)
 		return NULL;
 
 	tuple = (MinimalTuple) reader->chunk;
+	Assert(MAXALIGN(tuple->t_len) <= reader->chunk_left);
 	reader->chunk += MAXALIGN(tuple->t_len);
 	reader->chunk_left -= MAXALIGN(tuple->t_len);
 	ExecStoreMinimalTuple(tuple, reader->record, false);
@@ -115,6 +123,7 @@ spool_next(SpoolReader *reader)
 	return reader->record;
 }
 
+/* Go back to the first record of the bucket. */
 void
 spool_rewind(SpoolReader *reader)
 {
@@ -122,6 +131,7 @@ spool_rewind(SpoolReader *reader)
 	reader->chunk_left = 0;
 }
 
+/* Close a spool's files, and free the reader. */
 void
 spool_end_read(SpoolReader *reader)
 {

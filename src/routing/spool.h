@@ -10,14 +10,14 @@
 #include "partitioning/package.h"
 #include "storage/fileset.h"
 
-/* A run can have a spool of each. */
+/* The relation that a spool is of.  A run can have one spool of each. */
 typedef enum SpoolSubject
 {
 	SPOOL_SOURCE,
 	SPOOL_TARGET
 } SpoolSubject;
 
-/* Has no pointers, so that processes can share it. */
+/* What a spool holds.  It has no pointers, so that processes can share it. */
 typedef struct SpoolLayout
 {
 	SpoolSubject subject;
@@ -29,7 +29,8 @@ typedef struct SpoolLayout
 
 	/*
 	 * The spool only tells where the rows are.  If there is a primary key, its
-	 * columns come first, and then the partitioning's.  The address follows.
+	 * columns come first, and then those that the keys read.  The address
+	 * follows.
 	 */
 	bool by_address;
 	int nprimary;
@@ -38,6 +39,7 @@ typedef struct SpoolLayout
 	Oid types[MaxHeapAttributeNumber];
 } SpoolLayout;
 
+/* The columns at the end of a record that name one version of a row. */
 enum AddressColumn
 {
 	ADDRESS_TABLE,
@@ -47,6 +49,7 @@ enum AddressColumn
 	ADDRESS_COLUMNS
 };
 
+/* Whether a bucket's addresses still lead to all of its rows. */
 typedef enum Freshness
 {
 	FRESHNESS_UNKNOWN,

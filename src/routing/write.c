@@ -77,6 +77,7 @@ put_tuple(Spooler *spooler, int bucket, Datum *values, bool *nulls,
 					&tuple->t_infomask, has_null ? tuple->t_bits : NULL);
 }
 
+/* The number of a table's file, which changes when the table is rewritten. */
 static Oid
 file_of(Spooler *spooler, Oid table)
 {
@@ -91,6 +92,9 @@ file_of(Spooler *spooler, Oid table)
 	return spooler->file;
 }
 
+/*
+ * Write a row into the bucket of its package.  A row of no package is dropped.
+ */
 static void
 spool_row(Spooler *spooler, TupleTableSlot *row)
 {
@@ -118,6 +122,10 @@ spool_row(Spooler *spooler, TupleTableSlot *row)
 	put_tuple(spooler, package->id, values, nulls, has_null);
 }
 
+/*
+ * Unpack the node's private list, build a router, and create this process's
+ * file.
+ */
 static void
 begin_writing(Spooler *spooler, List *private)
 {
@@ -148,6 +156,7 @@ begin_writing(Spooler *spooler, List *private)
 		list_length(packages), work_mem * (Size) 1024);
 }
 
+/* BeginCustomScan: start the plan that reads the rows. */
 static void
 spooler_begin(CustomScanState *node, EState *estate, int eflags)
 {
@@ -155,6 +164,10 @@ spooler_begin(CustomScanState *node, EState *estate, int eflags)
 		ExecInitNode(outerPlan(node->ss.ps.plan), estate, eflags);
 }
 
+/*
+ * ExecCustomScan: write all rows, and return one empty row that counts the
+ * writer.
+ */
 static TupleTableSlot *
 spooler_exec(CustomScanState *node)
 {
@@ -181,6 +194,7 @@ spooler_exec(CustomScanState *node)
 	return ExecStoreVirtualTuple(node->ss.ps.ps_ResultTupleSlot);
 }
 
+/* EndCustomScan: end the plan that reads the rows. */
 static void
 spooler_end(CustomScanState *node)
 {
@@ -194,6 +208,7 @@ static const CustomExecMethods spooler_exec_methods = {
 	.EndCustomScan = spooler_end,
 };
 
+/* CreateCustomScanState: allocate the node's state. */
 static Node *
 spooler_create(CustomScan *plan)
 {
@@ -208,12 +223,17 @@ static const CustomScanMethods spooler_methods = {
 	.CreateCustomScanState = spooler_create,
 };
 
+/* Register the node, so that parallel workers can read plans that have it. */
 void
 spool_init(void)
 {
 	RegisterCustomScanMethods(&spooler_methods);
 }
 
+/*
+ * The query for a spool: the routing columns, the spooled ones, and any
+ * address.
+ */
 static Sql *
 spool_query(const SpoolLayout *layout, const Partitioning *partitioning)
 {
@@ -234,12 +254,14 @@ spool_query(const SpoolLayout *layout, const Partitioning *partitioning)
 	return sql_analyze_with_keys(sql.data, partitioning->keys);
 }
 
+/* Wrap a varlena in a Const, so that it travels with a plan. */
 static Const *
 bytes_constant(Datum bytes)
 {
 	return makeConst(BYTEAOID, -1, InvalidOid, -1, bytes, false, false);
 }
 
+/* The node's private list, but for PRIVATE_PARALLEL. */
 static List *
 pack_private(const FileSet *files, const SpoolLayout *layout,
 			 const Partitioning *partitioning, List *packages)
@@ -286,6 +308,7 @@ is_plain_gather(Plan *plan)
 	return true;
 }
 
+/* Put the node into a plan: below a plain Gather, or else on top. */
 static void
 insert_spooler(PlannedStmt *statement, List *private)
 {
