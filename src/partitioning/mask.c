@@ -7,7 +7,6 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "package/current.h"
 #include "partitioning/mask.h"
 #include "partitioning/router.h"
 #include "support/sql.h"

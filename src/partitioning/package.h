@@ -57,6 +57,9 @@ typedef struct Filter
 	bool source_only; /* columns of these names mean nothing in other tables */
 } Filter;
 
+/* The most filters that a run can have: its masks and a delta. */
+#define MAX_FILTERS 63
+
 #define MAX_PACKAGE_VALUES (MAX_CUTS * 2 * INDEX_MAX_KEYS)
 
 /* The values that define a package: $1, $2 and so on. */
