@@ -31,7 +31,7 @@ PG_CONFIG ?= pg_config
 export PG_CONFIG
 
 # These targets install what they need, so they must work without PGXS.
-SCRIPTED = demo test test-versions test-checked test-install bench lint dist deb
+SCRIPTED = demo test test-versions test-checked test-install fuzz bench lint dist deb
 
 ifeq ($(filter $(SCRIPTED),$(MAKECMDGOALS)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -83,6 +83,9 @@ test-checked:
 
 test-install:
 	@test/install.sh
+
+fuzz:
+	@test/fuzz.sh --seconds $(or $(SECONDS),600)
 
 bench:
 	@test/bench.sh $(foreach suite,$(SUITES),'$(suite)')

@@ -61,6 +61,7 @@ CREATE TABLE partexec.run (
 	first_statement integer NOT NULL,
 	later_statements integer NOT NULL,
 	first_package integer NOT NULL,
+	moves_rows boolean NOT NULL,
 	list_layout text,
 	list_storage text,
 	list_census text,
@@ -174,6 +175,33 @@ CREATE FUNCTION partexec.start(
 	LANGUAGE C;
 COMMENT ON FUNCTION partexec.start IS
 	'queue a run that begins when the caller commits, and return its id';
+
+CREATE FUNCTION partexec.explain(
+	sql text,
+	by partexec.partitioning DEFAULT NULL,
+	name text DEFAULT NULL,
+	workers bigint DEFAULT NULL,
+	in_transaction boolean DEFAULT false,
+	max_rows bigint DEFAULT NULL,
+	on_error text DEFAULT 'raise',
+	others text DEFAULT 'error',
+	packages "any" DEFAULT NULL::text,
+	retries bigint DEFAULT 0,
+	timeout interval DEFAULT NULL,
+	pause interval DEFAULT NULL,
+	after "any" DEFAULT NULL::text,
+	grain text DEFAULT NULL,
+	mask "any" DEFAULT NULL::text,
+	delta text DEFAULT NULL,
+	target "any" DEFAULT NULL::text,
+	mode text DEFAULT 'append',
+	atomic boolean DEFAULT false,
+	order_by text DEFAULT NULL)
+	RETURNS SETOF text
+	AS 'MODULE_PATHNAME', 'partexec_explain'
+	LANGUAGE C;
+COMMENT ON FUNCTION partexec.explain IS
+	'say how run() would do the statements, and change nothing';
 
 CREATE PROCEDURE partexec.wait(run_id bigint, timeout interval DEFAULT NULL)
 	AS 'MODULE_PATHNAME', 'partexec_wait'

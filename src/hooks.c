@@ -21,7 +21,8 @@
 #include "package/selection.h"
 #include "pushdown/pushdown.h"
 #include "pushdown/trial.h"
-#include "run/prepare/script.h"
+#include "routing/routing.h"
+#include "run/execute/execute.h"
 
 static planner_hook_type own_planner;
 
@@ -136,8 +137,8 @@ hooks_install(void)
 		ExecutorEnd_hook ? ExecutorEnd_hook : standard_ExecutorEnd;
 
 	/* The selection comes first, so that all the others see it. */
-	own_planner = with_selection(
-		with_blocks(with_pushdown(with_local_execution(next_planner))));
+	own_planner = with_selection(with_routing(
+		with_blocks(with_pushdown(with_local_execution(next_planner)))));
 
 	planner_hook = plan_statement;
 	set_rel_pathlist_hook = add_rel_paths;

@@ -36,6 +36,7 @@ _PG_init(void)
 	block_init();
 	spool_init();
 	pool_init();
+	choose_init();
 	messages_init();
 	hooks_install();
 

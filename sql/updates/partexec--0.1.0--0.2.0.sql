@@ -16,6 +16,7 @@ ALTER TABLE partexec.run
 	ADD first_statement integer NOT NULL DEFAULT 0,
 	ADD later_statements integer NOT NULL DEFAULT 0,
 	ADD first_package integer NOT NULL DEFAULT 0,
+	ADD moves_rows boolean NOT NULL DEFAULT false,
 	ADD list_layout text,
 	ADD list_storage text,
 	ADD list_census text,
@@ -33,6 +34,7 @@ ALTER TABLE partexec.run
 	ALTER first_statement DROP DEFAULT,
 	ALTER later_statements DROP DEFAULT,
 	ALTER first_package DROP DEFAULT,
+	ALTER moves_rows DROP DEFAULT,
 	ALTER list_segments DROP DEFAULT,
 	ALTER target_columns DROP DEFAULT,
 	ALTER target_keys DROP DEFAULT,
@@ -43,8 +45,9 @@ ALTER TABLE partexec.package_log ADD rows_deleted bigint NOT NULL DEFAULT 0;
 ALTER TABLE partexec.package_log ALTER rows_deleted DROP DEFAULT;
 
 -- A run that has not been prepared has no partitioning.  It gets its strategy,
--- and the way in which it commits, when it begins.
-UPDATE partexec.run SET strategy = 'split', section_strategy = 'split'
+-- and the way in which it commits, when it begins.  The others go on as version
+-- 0.1.0 ran them: all statements together, each judged by itself.
+UPDATE partexec.run SET strategy = 'split', section_strategy = 'as written'
 WHERE (partexec.describe(partitioning)).method <> 'whole';
 
 -- Version 0.1.0 decided how a run commits each time that it began or resumed.
@@ -80,6 +83,33 @@ WHERE oid = 'partexec.run_state(bigint)'::pg_catalog.regprocedure::pg_catalog.oi
 
 CREATE OR REPLACE VIEW partexec.runs WITH (security_barrier) AS
 	SELECT r.run_id, s.* FROM partexec.run r, partexec.run_state(r.run_id) s;
+
+CREATE FUNCTION partexec.explain(
+	sql text,
+	by partexec.partitioning DEFAULT NULL,
+	name text DEFAULT NULL,
+	workers bigint DEFAULT NULL,
+	in_transaction boolean DEFAULT false,
+	max_rows bigint DEFAULT NULL,
+	on_error text DEFAULT 'raise',
+	others text DEFAULT 'error',
+	packages "any" DEFAULT NULL::text,
+	retries bigint DEFAULT 0,
+	timeout interval DEFAULT NULL,
+	pause interval DEFAULT NULL,
+	after "any" DEFAULT NULL::text,
+	grain text DEFAULT NULL,
+	mask "any" DEFAULT NULL::text,
+	delta text DEFAULT NULL,
+	target "any" DEFAULT NULL::text,
+	mode text DEFAULT 'append',
+	atomic boolean DEFAULT false,
+	order_by text DEFAULT NULL)
+	RETURNS SETOF text
+	AS 'MODULE_PATHNAME', 'partexec_explain'
+	LANGUAGE C;
+COMMENT ON FUNCTION partexec.explain IS
+	'say how run() would do the statements, and change nothing';
 
 
 -- Worklists: the rows that a run has computed once, for its packages to write.

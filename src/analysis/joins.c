@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 
 #include "analysis/joins.h"
 #include "internals/compat.h"
@@ -39,6 +40,30 @@ restrict_entry(Query *query, Index rti, List *conditions)
 			   (Node *) make_ands_explicit(conditions));
 }
 
+/* The conditions that must all hold for this one to, however AND is nested. */
+List *
+conjuncts_of(Node *condition)
+{
+	List *conjuncts = NIL;
+	ListCell *lc;
+
+	check_stack_depth();
+	if (!is_andclause(condition))
+		return make_ands_implicit((Expr *) condition);
+	foreach(lc, ((BoolExpr *) condition)->args)
+		conjuncts = list_concat(conjuncts, conjuncts_of(lfirst(lc)));
+	return conjuncts;
+}
+
+/* Can an outer join put NULLs in the place of entry number rti? */
+bool
+is_nullable_entry(Query *query, Index rti)
+{
+	List *unused = NIL;
+
+	return walk_joins((Node *) query->jointree, rti, &unused);
+}
+
 /*
  * Collect the conditions that all rows of a join tree meet.  Returns whether
  * entry number rti is on the nullable side of a join.
@@ -51,9 +76,8 @@ walk_joins(Node *node, Index rti, List **conditions)
 
 	if (IsA(node, FromExpr))
 	{
-		*conditions = list_concat(
-			*conditions,
-			make_ands_implicit((Expr *) ((FromExpr *) node)->quals));
+		*conditions =
+			list_concat(*conditions, conjuncts_of(((FromExpr *) node)->quals));
 		foreach(lc, ((FromExpr *) node)->fromlist)
 			nullable |= walk_joins(lfirst(lc), rti, conditions);
 	}
@@ -66,8 +90,7 @@ walk_joins(Node *node, Index rti, List **conditions)
 			bms_is_member(rti, get_relids_in_jointree(join->rarg, false));
 
 		if (join->jointype == JOIN_INNER)
-			*conditions = list_concat(*conditions,
-									  make_ands_implicit((Expr *) join->quals));
+			*conditions = list_concat(*conditions, conjuncts_of(join->quals));
 		nullable =
 			(left &&
 			 (join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL)) ||

@@ -9,5 +9,7 @@
 
 extern void restrict_entry(Query *query, Index rti, List *conditions);
 extern bool walk_joins(Node *node, Index rti, List **conditions);
+extern List *conjuncts_of(Node *condition);
+extern bool is_nullable_entry(Query *query, Index rti);
 
 #endif

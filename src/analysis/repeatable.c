@@ -30,6 +30,9 @@ typedef struct Inspection
 {
 	Query *query;
 	const char *reason;
+
+	/* Rounding, the spelling of equal values and changing data do not count. */
+	bool is_lenient;
 } Inspection;
 
 /* The table that a query level reads, if it reads nothing else. */
@@ -180,17 +183,24 @@ window_is_repeatable(Query *query, WindowFunc *call)
 }
 
 static const char *
-why_level_varies(Query *query)
+why_level_chooses(Query *query)
 {
 	if ((query->limitCount != NULL || query->limitOffset != NULL) &&
 		!has_fence(query) && !is_total_order(query, query->sortClause))
 		return "LIMIT may choose among tied rows";
 	if (query->hasDistinctOn && !is_total_order(query, query->sortClause))
 		return "DISTINCT ON may choose among tied rows";
-	if (keys_differ(query, query->groupClause) ||
-		keys_differ(query, query->distinctClause))
-		return "equal keys may be spelled differently";
 	return NULL;
+}
+
+static const char *
+why_level_varies(Query *query)
+{
+	if (why_level_chooses(query) == NULL &&
+		(keys_differ(query, query->groupClause) ||
+		 keys_differ(query, query->distinctClause)))
+		return "equal keys may be spelled differently";
+	return why_level_chooses(query);
 }
 
 static const char *
@@ -249,14 +259,40 @@ why_node_varies(Node *node, Query *query)
 	}
 }
 
+/* Like why_node_varies(), for what picks some rows over others. */
+static const char *
+why_node_chooses(Node *node, Query *query)
+{
+	ListCell *lc;
+
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->tablesample ? "it reads a sample"
+													 : NULL;
+	if (IsA(node, SetOperationStmt) ||
+		(IsA(node, Aggref) &&
+		 ignores_order(((Aggref *) node)->aggfnoid, NUMERICOID, InvalidOid)))
+		return NULL;
+	if (!IsA(node, Query))
+		return why_node_varies(node, query);
+
+	foreach(lc, ((Query *) node)->rowMarks)
+	{
+		if (lfirst_node(RowMarkClause, lc)->waitPolicy == LockWaitSkip)
+			return "it skips locked rows";
+	}
+	return why_level_chooses((Query *) node);
+}
+
 static bool
 inspect(Node *node, Inspection *inspection)
 {
-	Inspection below = {(Query *) node, NULL};
+	Inspection below = {(Query *) node, NULL, inspection->is_lenient};
 
 	if (node == NULL)
 		return false;
-	inspection->reason = why_node_varies(node, inspection->query);
+	inspection->reason = inspection->is_lenient
+							 ? why_node_chooses(node, inspection->query)
+							 : why_node_varies(node, inspection->query);
 	if (inspection->reason != NULL)
 		return true;
 	if (IsA(node, RangeTblEntry))
@@ -277,6 +313,19 @@ why_not_repeatable(Query *query)
 
 	if (contain_volatile_functions((Node *) query))
 		return "it calls a volatile function";
+	inspect((Node *) query, &inspection);
+	return inspection.reason;
+}
+
+/*
+ * The same for a query without volatile functions that several packages would
+ * each evaluate.  Returns NULL unless they could get other rows than each other.
+ */
+const char *
+why_rows_may_vary(Query *query)
+{
+	Inspection inspection = {query, NULL, true};
+
 	inspect((Node *) query, &inspection);
 	return inspection.reason;
 }

@@ -20,7 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "block/execution.h"
 #include "internals/compat.h"
 #include "partitioning/divide.h"
@@ -88,7 +88,7 @@ check_statement(const Job *job)
 static List *
 find_packages(const Partitioning *partitioning, Others others)
 {
-	Division *division = divide(partitioning, NIL, InvalidOid);
+	Division *division = divide(partitioning, NIL, NULL);
 
 	if (division->uncovered == NULL || others == OTHERS_SKIP)
 		return division->packages;

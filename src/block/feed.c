@@ -20,7 +20,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "block/block.h"
 #include "block/statement.h"
 #include "internals/compat.h"
@@ -120,7 +120,7 @@ feed_query(Query *query)
 	Shipment shipment;
 
 	if (ExecCleanTargetListLength(query->targetList) == 0 ||
-		!reads_relation(query, current_package->partitioning->source))
+		overlapping_reads(query, current_package->partitioning->source) == 0)
 		return query;
 
 	blank_untyped_columns(typed);

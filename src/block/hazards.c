@@ -7,25 +7,21 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "block/statement.h"
 #include "support/catalog.h"
 
-static bool
-note_function(Oid function, void *arg)
+static void
+note_function(Hazards *hazards, Oid function)
 {
-	Hazards *hazards = arg;
 	char parallel = func_parallel(function);
 
 	hazards->opaque |= function >= FirstNormalObjectId;
 	if (parallel == PROPARALLEL_SAFE)
-		return false;
+		return;
 
 	if (is_partexec_function(function, "query"))
 		hazards->blocks++;
@@ -36,36 +32,19 @@ note_function(Oid function, void *arg)
 			hazards->not_in_worker = psprintf(
 				"function %s is not parallel safe", get_func_name(function));
 	}
-	return false;
-}
-
-static bool
-note_hazards(Node *node, Hazards *hazards)
-{
-	if (node == NULL)
-		return false;
-	(void) check_functions_in_node(node, note_function, hazards);
-
-	if (IsA(node, CoerceToDomain))
-		note_hazards((Node *) domain_checks(exprType(node)), hazards);
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, note_hazards, hazards);
-
-	if (((Query *) node)->rowMarks != NIL ||
-		((Query *) node)->commandType != CMD_SELECT)
-	{
-		hazards->unsafe = true;
-		hazards->not_in_worker = "it locks rows";
-	}
-	return query_tree_walker((Query *) node, note_hazards, hazards, 0);
 }
 
 /* For an expression or a whole query. */
 Hazards
 expression_hazards(Node *node)
 {
+	Footprint *footprint = footprint_of(node);
 	Hazards hazards = {0};
+	ListCell *lc;
 
-	note_hazards(node, &hazards);
+	if (footprint->locks_rows || footprint->writes != NIL)
+		hazards = (Hazards){"it locks rows", .unsafe = true};
+	foreach(lc, footprint->functions)
+		note_function(&hazards, lfirst_oid(lc));
 	return hazards;
 }

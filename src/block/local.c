@@ -48,7 +48,7 @@ name_package(void *package)
 
 /* Take one step with the share's package as the current one. */
 static void
-within_package(LocalShare *share, void (*step)(LocalShare *))
+take_step(LocalShare *share, void (*step)(void *))
 {
 	ErrorContextCallback callback = {error_context_stack, name_package,
 									 share->current.package};
@@ -57,8 +57,7 @@ within_package(LocalShare *share, void (*step)(LocalShare *))
 	PG_TRY();
 	{
 		error_context_stack = &callback;
-		current_package = &share->current;
-		step(share);
+		within_package(&share->current, step, share);
 	}
 	PG_CATCH();
 	{
@@ -68,7 +67,6 @@ within_package(LocalShare *share, void (*step)(LocalShare *))
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	package_leave();
 	MemoryContextSwitchTo(old);
 }
 
@@ -90,8 +88,9 @@ share_create(const Job *job, Package *package)
 }
 
 static void
-plan_share(LocalShare *share)
+plan_share(void *arg)
 {
+	LocalShare *share = arg;
 	Query *query;
 
 	if (share->job->opaque)
@@ -108,8 +107,10 @@ plan_share(LocalShare *share)
 }
 
 static void
-start_share(LocalShare *share)
+start_share(void *arg)
 {
+	LocalShare *share = arg;
+
 	plan_share(share);
 	share->query =
 		CreateQueryDesc(share->plan, share->job->text, share->job->snapshot,
@@ -160,7 +161,7 @@ local_begin(const Job *job, Package *package, int bucket, Outcome *outcome,
 	PushActiveSnapshot(job->snapshot);
 	if (job->counts_selection)
 		check_selection(share);
-	within_package(share, start_share);
+	take_step(share, start_share);
 	PopActiveSnapshot();
 	return share;
 }
@@ -181,8 +182,10 @@ count_rows(LocalShare *share, uint64 rows)
 }
 
 static void
-fetch_row(LocalShare *share)
+fetch_row(void *arg)
 {
+	LocalShare *share = arg;
+
 	MemoryContextSwitchTo(share->query->estate->es_query_cxt);
 	ResetPerTupleExprContext(share->query->estate);
 	share->row = ExecProcNode(share->query->planstate);
@@ -192,7 +195,7 @@ fetch_row(LocalShare *share)
 TupleTableSlot *
 local_next(LocalShare *share)
 {
-	within_package(share, fetch_row);
+	take_step(share, fetch_row);
 	if (TupIsNull(share->row))
 		return NULL;
 	count_rows(share, 1);
@@ -200,8 +203,10 @@ local_next(LocalShare *share)
 }
 
 static void
-run_to_end(LocalShare *share)
+run_to_end(void *arg)
 {
+	LocalShare *share = arg;
+
 	share->query->dest = share->receiver;
 	ExecutorRun(share->query, ForwardScanDirection,
 				share->plan->parallelModeNeeded ? 0 : share->job->max_rows + 1,
@@ -216,13 +221,15 @@ local_send_all(LocalShare *share, DestReceiver *receiver)
 {
 	share->receiver = receiver;
 	PushActiveSnapshot(share->job->snapshot);
-	within_package(share, run_to_end);
+	take_step(share, run_to_end);
 	PopActiveSnapshot();
 }
 
 static void
-finish_share(LocalShare *share)
+finish_share(void *arg)
 {
+	LocalShare *share = arg;
+
 	ExecutorFinish(share->query);
 	ExecutorEnd(share->query);
 	FreeQueryDesc(share->query);
@@ -241,7 +248,7 @@ local_end(LocalShare *share)
 {
 	instr_time elapsed;
 
-	within_package(share, finish_share);
+	take_step(share, finish_share);
 	INSTR_TIME_SET_CURRENT(elapsed);
 	INSTR_TIME_SUBTRACT(elapsed, share->began);
 	share->outcome->milliseconds = INSTR_TIME_GET_MILLISEC(elapsed);
@@ -258,7 +265,7 @@ local_probe(const Job *job, List *shares)
 
 	probe->routing = (Routing){SPOOL_SOURCE, job->partitioning->source,
 							   .whole = job->counts_selection};
-	within_package(probe, plan_share);
+	take_step(probe, plan_share);
 
 	found = probe->routing;
 	found.plan_cost = probe->plan->planTree->total_cost;

@@ -22,7 +22,7 @@
 #include "block/statement.h"
 #include "internals/compat.h"
 #include "package/in_package.h"
-#include "package/independence.h"
+#include "package/split.h"
 #include "support/catalog.h"
 
 typedef struct Pruner
@@ -93,7 +93,7 @@ has_outer_join(Query *query)
  * expression.  *query becomes the level reached.  NULL if the trail is lost.
  */
 static Node *
-column_origin(Query **query, AttrNumber column, const SourceUse *use,
+output_origin(Query **query, AttrNumber column, const Confinement *use,
 			  bool *nullable)
 {
 	for (;;)
@@ -108,7 +108,7 @@ column_origin(Query **query, AttrNumber column, const SourceUse *use,
 		if (IsA(var, RelabelType) && IsA(((RelabelType *) var)->arg, Var))
 			var = (Var *) ((RelabelType *) var)->arg;
 		if (!IsA(var, Var) || var->varlevelsup != 0 ||
-			(*query == use->query && var->varno == use->rti) ||
+			(use != NULL && *query == use->query && var->varno == use->rti) ||
 			rt_fetch(var->varno, (*query)->rtable)->rtekind != RTE_SUBQUERY)
 			return (Node *) var;
 
@@ -122,9 +122,11 @@ static void
 find_columns(Pruner *pruner, Query *statement)
 {
 	const Partitioning *partitioning = pruner->partitioning;
-	SourceUse *use =
-		find_source(statement, partitioning->source, partitioning->keys);
-	bool selected = use->problem == NULL && !calls_in_package(statement);
+	Split *split = split_statement(statement, partitioning->source,
+								   partitioning->keys, NIL, NULL);
+	Confinement *use = sole_driver(split);
+	bool selected =
+		use != NULL && split->problem == NULL && !calls_in_package(statement);
 	ListCell *lc;
 	ListCell *key;
 
@@ -133,7 +135,7 @@ find_columns(Pruner *pruner, Query *statement)
 		TargetEntry *column = lfirst(lc);
 		Query *level = statement;
 		bool nullable = false;
-		Node *origin = column_origin(&level, column->resno, use, &nullable);
+		Node *origin = output_origin(&level, column->resno, use, &nullable);
 		Var *var = (Var *) origin;
 
 		if (is_funcclause(origin) && !nullable &&

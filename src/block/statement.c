@@ -45,21 +45,6 @@ refuse_untied_block(void)
 			"Read the source, or use partexec.in_package() or partexec.partition_id()."));
 }
 
-Query *
-select_from_entry(RangeTblEntry *rte, List *targets)
-{
-	Query *query = makeNode(Query);
-	RangeTblRef *from = makeNode(RangeTblRef);
-
-	from->rtindex = 1;
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
-	query->rtable = list_make1(rte);
-	query->jointree = makeFromExpr(list_make1(from), NULL);
-	query->targetList = targets;
-	return query;
-}
-
 static Expr *
 cast_to_column(ParseState *parser, Node *value, Form_pg_attribute column)
 {
@@ -83,10 +68,7 @@ Query *
 select_from_query(Query *query, TupleDesc columns)
 {
 	ParseState *parser = make_parsestate(NULL);
-	RangeTblEntry *rte =
-		addRangeTableEntryForSubquery(parser, query, makeAlias("block", NIL),
-									  false, true)
-			->p_rte;
+	RangeTblEntry *rte = subquery_entry(query, "block");
 	List *values;
 	List *targets = NIL;
 	int used = 0;
@@ -180,54 +162,55 @@ package_constants(Node *node, ParamListInfo parameters)
 	return expression_tree_mutator(node, package_constants, parameters);
 }
 
-/* Returns false if nothing that shows depends on the package. */
-static bool
-tie_to_package(Query *statement, const Partitioning *partitioning)
+typedef struct Tying
 {
-	Selection as_written = {0};
-	SourceUse *use =
-		partitioning->ncuts > 0
-			? find_source(statement, partitioning->source, partitioning->keys)
-			: NULL;
-	const char *problem;
+	Query *statement;
+	bool tied; /* something that shows depends on the package */
+} Tying;
 
-	if (use == NULL || selects_by_in_package(statement, use))
+static void
+tie_to_package(void *arg)
+{
+	Tying *tying = arg;
+	const Partitioning *partitioning = current_package->partitioning;
+	Split *split = partitioning->ncuts > 0
+					   ? split_statement(tying->statement, partitioning->source,
+										 partitioning->keys, NIL, NULL)
+					   : NULL;
+
+	tying->tied = true;
+	if (split == NULL)
+		ignore_in_package(tying->statement);
+	else if (selects_by_in_package(tying->statement,
+								   sole_driver(split) != NULL &&
+									   split->problem == NULL))
+		select_as_written(tying->statement, false);
+	else if (split->reads == 0)
+		tying->tied = asks_for_package(tying->statement);
+	else
 	{
-		select_package(statement, &as_written);
-		(void) expand_in_package(statement);
-		return true;
+		/* A block means "per package", so a clause may span packages. */
+		split->spanning = NULL;
+		if (split->problem == NULL && sole_driver(split) == NULL)
+			split->problem = split->reads > 1 ? "the query reads it twice"
+											  : "it is read in a set operation";
+		if (split_problem(split) != NULL)
+			refuse_split(
+				partitioning, split_problem(split),
+				"Choose another key, or use partexec.in_package() on each table that is to be cut.");
+		select_package(split, false);
 	}
-
-	if (use->reads == 0)
-		return asks_for_package(statement);
-
-	/* A block means "per package", so a clause may span packages. */
-	use->spanning = NULL;
-	problem = selection_problem(statement, use, true);
-	if (problem != NULL)
-		refuse_selection(problem);
-	select_on_source(use, false);
-	ignore_in_package(statement);
-	return true;
+	tying->statement =
+		(Query *) package_constants((Node *) tying->statement, NULL);
 }
 
 /* A copy of a block's statement for current->package. */
 Query *
 statement_for_package(Query *statement, CurrentPackage *current, bool *tied)
 {
-	CurrentPackage *outer = current_package;
-	Query *volatile copy = copyObject(statement);
+	Tying tying = {copyObject(statement)};
 
-	current_package = current;
-	PG_TRY();
-	{
-		*tied = tie_to_package(copy, current->partitioning);
-		copy = (Query *) package_constants((Node *) copy, NULL);
-	}
-	PG_FINALLY();
-	{
-		current_package = outer;
-	}
-	PG_END_TRY();
-	return copy;
+	within_package(current, tie_to_package, &tying);
+	*tied = tying.tied;
+	return tying.statement;
 }

@@ -21,7 +21,6 @@ typedef struct Hazards
 
 /* statement.c */
 extern Query *statement_of_block(const char *text, TupleDesc columns);
-extern Query *select_from_entry(RangeTblEntry *rte, List *targets);
 extern Query *select_from_query(Query *query, TupleDesc columns);
 extern Query *statement_for_package(Query *statement, CurrentPackage *current,
 									bool *tied);

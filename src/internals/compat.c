@@ -295,6 +295,83 @@ merge_condition(const Query *query)
 #endif
 }
 
+/* Replace the ON clause of MERGE, wherever this version has it. */
+void
+set_merge_condition(Query *query, Node *condition)
+{
+#if PG_VERSION_NUM >= 170000
+	query->mergeJoinCondition = condition;
+#else
+	query->jointree->quals = condition;
+#endif
+}
+
+/* Remove from a query what only MERGE has, once its join has been made. */
+void
+forget_merge(Query *query)
+{
+	query->mergeActionList = NIL;
+#if PG_VERSION_NUM >= 170000
+	query->mergeTargetRelation = 0;
+	query->mergeJoinCondition = NULL;
+#else
+	query->mergeUseOuterJoin = false;
+#endif
+}
+
+MergeRows
+merge_action_rows(const MergeAction *action)
+{
+#if PG_VERSION_NUM >= 170000
+	if (action->matchKind == MERGE_WHEN_NOT_MATCHED_BY_SOURCE)
+		return ROWS_OF_TARGET_ONLY;
+	return action->matchKind == MERGE_WHEN_MATCHED ? ROWS_MATCHED
+												   : ROWS_OF_SOURCE_ONLY;
+#else
+	return action->matched ? ROWS_MATCHED : ROWS_OF_SOURCE_ONLY;
+#endif
+}
+
+/* Restate an expression for use above an outer join that can lack entry rti. */
+Node *
+nullable_by_join(Node *expr, Index rti, Index join)
+{
+#if PG_VERSION_NUM >= 160000
+	return add_nulling_relids(expr, bms_make_singleton((int) rti),
+							  bms_make_singleton((int) join));
+#else
+	return expr;
+#endif
+}
+
+/* Is it a kind of node, added after 15, that only computes from its children? */
+bool
+is_newer_transparent_node(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+#if PG_VERSION_NUM >= 160000
+		case T_JsonConstructorExpr:
+		case T_JsonIsPredicate:
+		case T_JsonValueExpr:
+#endif
+#if PG_VERSION_NUM >= 170000
+		case T_JsonBehavior:
+		case T_JsonExpr:
+		case T_MergeSupportFunc:
+		case T_WindowFuncRunCondition:
+#endif
+#if PG_VERSION_NUM >= 180000
+		case T_ReturningExpr:
+#endif
+#if PG_VERSION_NUM >= 160000
+			return true;
+#endif
+		default:
+			return false;
+	}
+}
+
 /* Is there an action WHEN NOT MATCHED BY SOURCE? */
 bool
 merge_changes_unmatched_rows(const Query *query)
@@ -425,4 +502,22 @@ all_settings(int *count)
 	*count = GetNumConfigOptions();
 	return get_guc_variables();
 #endif
+}
+
+/* Is it an INSERT, UPDATE, DELETE or MERGE, as parsed, with RETURNING? */
+bool
+has_returning_clause(const Node *statement)
+{
+#if PG_VERSION_NUM >= 180000
+#define RETURNS(type) (((const type *) statement)->returningClause != NULL)
+#else
+#define RETURNS(type) (((const type *) statement)->returningList != NIL)
+#endif
+#if PG_VERSION_NUM >= 170000
+	if (IsA(statement, MergeStmt))
+		return RETURNS(MergeStmt);
+#endif
+	return (IsA(statement, InsertStmt) && RETURNS(InsertStmt)) ||
+		   (IsA(statement, UpdateStmt) && RETURNS(UpdateStmt)) ||
+		   (IsA(statement, DeleteStmt) && RETURNS(DeleteStmt));
 }

@@ -74,6 +74,8 @@
 #define RelationGetPrimaryKeyIndex(rel) RelationGetPrimaryKeyIndex(rel, false)
 #define expandRTE(rte, rti, up, ...)                                           \
 	expandRTE(rte, rti, up, VAR_RETURNING_DEFAULT, __VA_ARGS__)
+#define minimal_tuple_from_heap_tuple(tuple)                                   \
+	minimal_tuple_from_heap_tuple(tuple, 0)
 #define get_op_btree_interpretation(opno) get_op_index_interpretation(opno)
 #define index_beginscan(table, index, snapshot, ...)                           \
 	index_beginscan(table, index, snapshot, NULL, __VA_ARGS__)
@@ -107,11 +109,23 @@ extern Node *ungrouped_var(const RangeTblEntry *rte, Var *var);
 extern Node *on_scanned_columns(Query *query, Node *expr);
 extern List *columns_beside(RangeTblEntry *rte, const Var *var, List **names);
 extern bool var_is_old_or_new(const Var *var);
+extern bool is_newer_transparent_node(const Node *node);
 
-/* MERGE */
+/* MERGE.  An action is for one of these kinds of rows. */
+typedef enum MergeRows
+{
+	ROWS_MATCHED,
+	ROWS_OF_SOURCE_ONLY,
+	ROWS_OF_TARGET_ONLY
+} MergeRows;
+
 extern int merge_target(const Query *query);
 extern Node *merge_condition(const Query *query);
 extern bool merge_changes_unmatched_rows(const Query *query);
+extern void set_merge_condition(Query *query, Node *condition);
+extern void forget_merge(Query *query);
+extern MergeRows merge_action_rows(const MergeAction *action);
+extern Node *nullable_by_join(Node *expr, Index rti, Index join);
 
 /* Paths */
 extern List *planned_group_clauses(const PlannerInfo *root);
@@ -121,6 +135,7 @@ extern void inherit_disabled_nodes(Path *path, const Path *child);
 extern Cost disabled_nodes_cost(const Path *path);
 
 /* The rest */
+extern bool has_returning_clause(const Node *statement);
 extern bool column_is_never_null(Oid relid, AttrNumber attnum);
 extern bool buffile_read(BufFile *file, void *data, size_t size, bool may_end);
 extern PgBackendStatus *backend_status(int n);

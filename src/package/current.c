@@ -51,6 +51,28 @@ package_leave(void)
 	current_package = NULL;
 }
 
+/*
+ * Call the action with this package as the current one.  The plan cache is left
+ * alone, so the action must cache no plan unless the package has been entered.
+ */
+void
+within_package(CurrentPackage *current, void (*action)(void *), void *arg)
+{
+	CurrentPackage *outer = current_package;
+
+	Assert(current->package != NULL);
+	current_package = current;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_FINALLY();
+	{
+		current_package = outer;
+	}
+	PG_END_TRY();
+}
+
 /* Must follow the last package, however it ends, before any other query. */
 void
 package_drop_plans(void)

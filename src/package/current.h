@@ -15,6 +15,10 @@ typedef struct CurrentPackage
 	Partitioning *partitioning;
 	List *filters;
 	bool in_block;
+	bool
+		is_chosen; /* partexec has chosen the packages, so in_package() is true */
+	bool
+		may_move_keys; /* its rows are listed or all, whatever their keys become */
 
 	Package *package;
 	int attempt;
@@ -30,13 +34,13 @@ typedef struct CurrentPackage
 	bool refused;		/* an error would strike every package alike */
 } CurrentPackage;
 
-#define MAX_FILTERS 63
-
 extern CurrentPackage *current_package;
 
 extern bool package_enter(CurrentPackage *current, Package *package,
 						  int attempt, bool reuse_plans);
 extern void package_leave(void);
+extern void within_package(CurrentPackage *current, void (*action)(void *),
+						   void *arg);
 extern void package_drop_plans(void);
 
 extern Expr *current_predicate(const Operands *operands);

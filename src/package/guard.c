@@ -9,70 +9,28 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "package/current.h"
 #include "package/guard.h"
 #include "support/catalog.h"
-
-/*
- * The column, or those that it is generated from, offset as by pull_varattnos.
- */
-static Bitmapset *
-column_inputs(Oid relid, AttrNumber attnum)
-{
-	Bitmapset *inputs = NULL;
-	Relation rel;
-
-	if (!get_attgenerated(relid, attnum))
-		return bms_make_singleton(attnum - FirstLowInvalidHeapAttributeNumber);
-
-	rel = relation_open(relid, AccessShareLock);
-	pull_varattnos(build_column_default(rel, attnum), 1, &inputs);
-	relation_close(rel, NoLock);
-	return inputs;
-}
 
 /* Can this level of a statement change the column of its result relation? */
 bool
 assigns_column(Query *query, AttrNumber attnum)
 {
-	List *assignments =
-		query->commandType == CMD_UPDATE ? list_copy(query->targetList) : NIL;
-	Bitmapset *inputs;
-	ListCell *lc;
+	Oid relid = rt_fetch(query->resultRelation, query->rtable)->relid;
+	Bitmapset *assigned = columns_assigned(query);
 
-	if (query->onConflict != NULL)
-		assignments = list_copy(query->onConflict->onConflictSet);
-	foreach(lc, query->mergeActionList)
-	{
-		if (((MergeAction *) lfirst(lc))->commandType == CMD_UPDATE)
-			assignments = list_concat(assignments,
-									  ((MergeAction *) lfirst(lc))->targetList);
-	}
-	if (assignments == NIL || attnum <= 0)
-		return false;
-
-	inputs = column_inputs(
-		rt_fetch(query->resultRelation, query->rtable)->relid, attnum);
-	foreach(lc, assignments)
-	{
-		TargetEntry *assignment = lfirst(lc);
-
-		if (!assignment->resjunk &&
-			bms_is_member(
-				assignment->resno - FirstLowInvalidHeapAttributeNumber, inputs))
-			return true;
-	}
-	return false;
+	return attnum > 0 &&
+		   (bms_is_member(attnum, assigned) ||
+			(assigned != NULL && get_attgenerated(relid, attnum) &&
+			 bms_is_member(attnum, columns_generated_from(relid, assigned))));
 }
 
 /*
@@ -82,15 +40,18 @@ static bool
 assigns_key(Query *query, Oid source, const Key *key)
 {
 	Oid changed = rt_fetch(query->resultRelation, query->rtable)->relid;
-	List *attnums = list_make1_int(key->attnum);
+	List *attnums = key_columns(key);
+	ListCell *lc;
 
-	for (; OidIsValid(source); source = view_base_relation(source, &attnums))
+	while (OidIsValid(source) && !relations_overlap(changed, source))
+		source = view_base_relation(source, &attnums);
+	if (!OidIsValid(source))
+		return false;
+
+	foreach(lc, attnums)
 	{
-		if (relations_overlap(changed, source))
-			return assigns_column(
-				query,
-				get_attnum(changed,
-						   get_attname(source, linitial_int(attnums), false)));
+		if (assigns_column(query, same_column(source, lfirst_int(lc), changed)))
+			return true;
 	}
 	return false;
 }
@@ -102,7 +63,7 @@ assigned_key(Query *statement, const Partitioning *partitioning)
 	bool updates = statement->commandType == CMD_UPDATE ||
 				   statement->commandType == CMD_MERGE ||
 				   (statement->onConflict != NULL &&
-					reads_relation(statement, partitioning->source));
+					overlapping_reads(statement, partitioning->source) > 0);
 	ListCell *lc;
 
 	foreach(lc, updates ? partitioning->keys : NIL)

@@ -20,8 +20,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "analysis/footprint.h"
 #include "analysis/joins.h"
-#include "analysis/reads.h"
+#include "analysis/lineage.h"
 #include "internals/compat.h"
 #include "package/current.h"
 #include "package/guard.h"
@@ -85,23 +86,13 @@ static bool
 entry_has_deciding_call(RangeTblEntry *rte, Position *position)
 {
 	Position at_cte = *position;
-	ListCell *lc;
 
 	if (rte->rtekind == RTE_SUBQUERY)
 		return !(position->aside && OidIsValid(rte_relation(rte))) &&
 			   find_deciding_call((Node *) rte->subquery, position);
-	if (rte->rtekind != RTE_CTE || rte->self_reference)
-		return false;
-
-	at_cte.queries = list_copy_tail(position->queries, (int) rte->ctelevelsup);
-	foreach(lc, linitial_node(Query, at_cte.queries)->cteList)
-	{
-		CommonTableExpr *cte = lfirst(lc);
-
-		if (strcmp(cte->ctename, rte->ctename) == 0)
-			return find_deciding_call(cte->ctequery, &at_cte);
-	}
-	return false;
+	return rte->rtekind == RTE_CTE && !rte->self_reference &&
+		   find_deciding_call(cte_of_entry(rte, &at_cte.queries)->ctequery,
+							  &at_cte);
 }
 
 static bool
@@ -113,11 +104,9 @@ query_has_deciding_call(Query *query, const Position *outer)
 	position.queries = lcons(query, list_copy(outer->queries));
 	foreach(lc, query->rtable)
 	{
-		List *unused = NIL;
-
 		position.aside =
-			outer->aside || walk_joins((Node *) query->jointree,
-									   foreach_current_index(lc) + 1, &unused);
+			outer->aside ||
+			is_nullable_entry(query, foreach_current_index(lc) + 1);
 		if (entry_has_deciding_call(lfirst(lc), &position))
 			return true;
 	}
@@ -150,16 +139,26 @@ find_deciding_call(Node *node, Position *outer)
 /*
  * Is in_package() the statement's selection?  Not if it only stands in views in
  * which rows of the source are looked up: each package would handle them all.
+ * The source then gets the selection, provided that it can.
  */
 bool
-selects_by_in_package(Query *statement, const SourceUse *use)
+selects_by_in_package(Query *statement, bool source_can_be_selected)
 {
 	Position top = {
 		{catalog_function("in_package"), catalog_function("in_package_as")}};
 
 	return calls_in_package(statement) &&
-		   (use->problem != NULL ||
+		   (!source_can_be_selected ||
 			find_deciding_call((Node *) statement, &top));
+}
+
+/* Is this node itself a call of in_package() or in_package_as()? */
+bool
+is_in_package_call(Node *node)
+{
+	return is_funcclause(node) &&
+		   (is_partexec_function(((FuncExpr *) node)->funcid, "in_package") ||
+			is_partexec_function(((FuncExpr *) node)->funcid, "in_package_as"));
 }
 
 bool
@@ -219,6 +218,8 @@ key_of_argument(const Expansion *expansion, FuncExpr *call, int n)
 
 	if (rte == NULL)
 	{
+		if (list_length(keys) == 1 && keys_have_expression(keys))
+			return linitial(keys);
 		if (contain_var_clause(argument) ||
 			list_length(call->args) != list_length(keys))
 			not_a_key("an argument of in_package");
@@ -383,7 +384,8 @@ expand_call(Expansion *expansion, FuncExpr *call)
 									GetUserId() != current_package->owner};
 	Expr *predicate;
 
-	if (current_package->partitioning->ncuts == 0 || expansion->ignores)
+	if (expansion->ignores || current_package->partitioning->ncuts == 0 ||
+		current_package->is_chosen)
 		return makeBoolConst(true, false);
 
 	for (int n = is_as ? 1 : 0; n < list_length(call->args); n++)

@@ -1,133 +1,57 @@
 /*
  * selection.c
- *	  The planner hook that ties a package's statements to the package.
+ *	  Putting the current package's selection on a rewritten statement.
  *
- * Outside a package the hook does nothing.  Inside, it expands in_package() in
- * every query.  To the run's own statements, which it knows by their text's
- * address, it adds the selection unless they name the package themselves.
+ * Runs and blocks do that to their own statements before they plan them.  The
+ * planner hook serves all queries inside a package, also those of functions: it
+ * expands in_package(), and refuses to change a key.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
+#include "catalog/pg_opfamily.h"
 #include "nodes/makefuncs.h"
-#include "optimizer/optimizer.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "rewrite/rewriteHandler.h"
-#include "rewrite/rewriteManip.h"
-#include "tcop/tcopprot.h"
-#include "utils/lsyscache.h"
-#include "utils/rls.h"
 
+#include "analysis/footprint.h"
 #include "analysis/joins.h"
-#include "analysis/reads.h"
-#include "internals/compat.h"
 #include "package/current.h"
 #include "package/guard.h"
 #include "package/in_package.h"
 #include "package/selection.h"
 
 static planner_hook_type next_planner;
-static Selection *expected = NULL;
 
-/* Announce the statement that is about to run, and its spool, if it has one. */
+Dependence
+statement_dependence(const Split *split, bool has_parameters)
+{
+	if (has_parameters ||
+		selects_by_in_package(split->statement, split->problem == NULL))
+		return DEPENDS_AS_WRITTEN;
+	if (split->reads > 0 || split->is_driven)
+		return DEPENDS_BY_SOURCE;
+	return asks_for_package(split->statement) ? DEPENDS_AS_WRITTEN
+											  : DEPENDS_UNSEEN;
+}
+
+/* As in: "orders" by company, year */
+char *
+cut_description(const Partitioning *partitioning)
+{
+	return psprintf("\"%s\" by %s", get_rel_name(partitioning->source),
+					keys_sql(partitioning->keys));
+}
+
+/* "hint" may be NULL. */
 void
-selection_expect(Selection *selection, Spool *spool)
-{
-	expected = selection;
-	spool_to_scan = spool;
-	if (selection != NULL)
-		selection->routing = spool ? routing_through(spool) : (Routing){0};
-}
-
-/* Plan a statement's rewritten queries, to learn what a spool could do for it. */
-void
-selection_probe(Selection *selection, List *queries, ParamListInfo parameters,
-				Routing *probe)
-{
-	Cost cost = 0;
-	ListCell *lc;
-
-	expected = selection;
-	selection->routing = *probe;
-	foreach(lc, copyObject(queries))
-		cost += pg_plan_query(lfirst(lc), selection->text, 0, parameters)
-					->planTree->total_cost;
-	expected = NULL;
-
-	*probe = selection->routing;
-	probe->plan_cost = cost;
-}
-
-/*
- * Packages are made for the rows that a SELECT shows.  A view's owner may see
- * more, and so may an UPDATE or DELETE that reads no column.
- */
-static bool
-reaches_hidden_rows(const SourceUse *use)
-{
-	RangeTblEntry *rte = rt_fetch(use->rti, use->query->rtable);
-	Query *select;
-	List *policies;
-
-	if (rte->rtekind != RTE_RELATION ||
-		check_enable_rls(rte->relid, InvalidOid, true) != RLS_ENABLED)
-		return false;
-	if (OidIsValid(rte_check_as_user(use->query, rte)) &&
-		rte_check_as_user(use->query, rte) != GetUserId())
-		return rte->relid == use->source;
-
-	select = linitial(QueryRewrite(
-		sql_analyze(psprintf("SELECT FROM %s", relation_sql_name(rte->relid)))
-			->query));
-	policies = rt_fetch(1, select->rtable)->securityQuals;
-	ChangeVarNodes((Node *) policies, 1, (int) use->rti, 0);
-	return !predicate_implied_by(policies, rte->securityQuals, false);
-}
-
-/* Why the selection cannot be put on the source, or NULL. */
-const char *
-selection_problem(Query *statement, const SourceUse *use, bool has_target)
-{
-
-	if (use->problem != NULL)
-		return use->problem;
-	if (use->spanning != NULL)
-		return psprintf("%s spans packages", use->spanning);
-
-	if (reaches_hidden_rows(use))
-		return "it can reach rows of the source that row security hides from a SELECT";
-
-	/* A run into a target has one snapshot for all packages. */
-	return has_target ? NULL : reads_own_writes(statement);
-}
-
-void
-refuse_selection(const char *problem)
+refuse_split(const Partitioning *partitioning, const char *problem,
+			 const char *hint)
 {
 	ereport(
 		ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("cannot run the statement in packages: %s", problem),
+		errmsg("cannot cut %s: %s", cut_description(partitioning), problem),
 		errdetail("The result could differ from that of the statement alone."),
-		errhint(
-			"Choose another key, or write partexec.in_package() where the selection belongs."));
-}
-
-static Operands *
-source_operands(const SourceUse *use, List *keys)
-{
-	Oid relid = rte_relation(rt_fetch(use->rti, use->query->rtable));
-	Operands *operands = palloc0(sizeof(Operands));
-	ListCell *lc;
-
-	foreach(lc, keys)
-	{
-		AttrNumber attnum = source_column(
-			use, current_package->partitioning->source, lfirst(lc));
-
-		operands_add(operands, ((Key *) lfirst(lc))->name,
-					 (Expr *) column_var(relid, use->rti, attnum));
-	}
-	return operands;
+		hint ? errhint("%s", hint) : 0);
 }
 
 /*
@@ -137,123 +61,141 @@ source_operands(const SourceUse *use, List *keys)
 static void
 restrict_merge_source(Query *merge, Expr *condition)
 {
-	RangeTblEntry *one_row = makeNode(RangeTblEntry);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 	JoinExpr *join = makeNode(JoinExpr);
 
-	one_row->rtekind = RTE_RESULT;
-	one_row->eref = makeAlias("*RESULT*", NIL);
-	merge->rtable = lappend(merge->rtable, one_row);
-	reference->rtindex = list_length(merge->rtable);
-
+	merge->rtable = lappend(merge->rtable, empty_entry());
 	join->jointype = JOIN_INNER;
 	join->larg = linitial(merge->jointree->fromlist);
-	join->rarg = (Node *) reference;
+	join->rarg = (Node *) entry_reference(list_length(merge->rtable));
 	join->quals = (Node *) condition;
 	merge->jointree->fromlist = list_make1(join);
 }
 
-/* Let the statement see only the current package's rows of the source. */
-void
-select_on_source(const SourceUse *use, bool filters_only)
+/* Let a level see only the rows of one entry that meet a condition. */
+static void
+restrict_reading(Query *query, Index rti, Expr *condition)
 {
-	Query *query = use->query;
-	List *conditions = NIL;
-	ListCell *lc;
-
-	if (!filters_only)
-	{
-		conditions = list_make1(current_predicate(
-			source_operands(use, current_package->partitioning->keys)));
-		if (use->rti == query->resultRelation)
-			guard_against_triggers(query, linitial(conditions));
-	}
-	foreach(lc, current_package->filters)
-		conditions =
-			lappend(conditions,
-					current_filter_predicate(
-						foreach_current_index(lc),
-						source_operands(use, ((Filter *) lfirst(lc))->keys)));
-
 	/* The table that MERGE changes is not in the join tree yet. */
-	if (use->rti == query->resultRelation || use->rti == merge_target(query))
-		query->jointree->quals = make_and_qual(
-			query->jointree->quals, (Node *) make_ands_explicit(conditions));
-	else if (merge_changes_unmatched_rows(query))
-		refuse_selection(
-			"MERGE would take the rows that a mask or a delta hides as not matched by source");
+	if (rti == query->resultRelation || rti == merge_target(query))
+		query->jointree->quals =
+			make_and_qual(query->jointree->quals, (Node *) condition);
 	else if (query->commandType == CMD_MERGE &&
 			 IsA(linitial(query->jointree->fromlist), RangeTblRef))
-		restrict_merge_source(query, make_ands_explicit(conditions));
+		restrict_merge_source(query, condition);
 	else
-		restrict_entry(query, use->rti, conditions);
+		restrict_entry(query, rti, list_make1(condition));
 }
 
-/*
- * The target's columns for keys, in a statement that the rewriter has finished.
- */
 static Operands *
-target_operands(Query *insert, Oid target, List *keys)
+entry_operands(const Tracking *tracking, const Confinement *confinement)
 {
-	SourceUse written = {.query = insert, .rti = insert->resultRelation};
-	Oid relid = rt_fetch(insert->resultRelation, insert->rtable)->relid;
+	List **carriers =
+		carriers_in_level(tracking, confinement->carriers, confinement->rti);
 	Operands *operands = palloc0(sizeof(Operands));
-	ListCell *lc;
 
-	foreach(lc, keys)
-	{
-		Key column = {((Key *) lfirst(lc))->name,
-					  get_attnum(target, ((Key *) lfirst(lc))->name)};
-
-		operands_add(
-			operands, column.name,
-			(Expr *) column_var(relid, written.rti,
-								source_column(&written, target, &column)));
-	}
+	for (int n = 0; n < tracking->nkeys; n++)
+		operands_add(operands, ((Key *) list_nth(tracking->tracked, n))->name,
+					 ((Carrier *) linitial(carriers[n]))->expr);
 	return operands;
 }
 
-static void
-guard_slice(Query *insert, Oid target)
+/* Can the package's condition be put on these columns without a cast? */
+static bool
+takes_condition(const Split *split, const Confinement *follower)
 {
-	bool consulted = current_package->consulted;
-	List *conditions = list_make1(current_predicate(
-		target_operands(insert, target, current_package->partitioning->keys)));
-	ListCell *lc;
+	const Partitioning *partitioning = current_package->partitioning;
+	bool only_compares = !has_method(partitioning, METHOD_HASH) &&
+						 !has_method(partitioning, METHOD_PARTITION);
 
-	/* An upsert deletes nothing; it must only keep off other packages' rows. */
-	foreach(lc, insert->onConflict == NULL ? current_package->filters : NIL)
+	if (!carries_keys(&split->tracking, follower->carriers) ||
+		rt_fetch(follower->rti, follower->query->rtable)->rtekind !=
+			RTE_RELATION)
+		return false;
+
+	for (int n = 0; n < split->tracking.nkeys; n++)
 	{
-		Filter *mask = lfirst(lc);
+		Key *key = list_nth(split->tracking.tracked, n);
+		Node *column =
+			(Node *) ((Carrier *) linitial(follower->carriers[n]))->expr;
 
-		conditions = lappend(
-			conditions,
-			term_predicate(mask->keys, mask->term,
-						   target_operands(insert, target, mask->keys)));
+		if (!IsA(column, Var) ||
+			(getBaseType(exprType(column)) != key->type->type_id &&
+			 !(only_compares && key->type->btree_opf == INTEGER_BTREE_FAM_OID)))
+			return false;
 	}
-	guard_written_rows(
-		insert, list_length(conditions) > 1 ? GUARD_MASKED_SLICE : GUARD_SLICE,
-		make_ands_explicit(conditions));
-	current_package->consulted = consulted;
+	return true;
 }
 
+/* Let only the package that would hold a NULL key get rows from a level. */
 static void
-select_as_written(Query *statement, Selection *selection, const SourceUse *use)
+gate_level(const Tracking *tracking, Query *query)
 {
-	List *tested;
+	Operands nulls = {0};
+	CaseExpr *limit = makeNode(CaseExpr);
+	CaseWhen *holder = makeNode(CaseWhen);
+
+	for (int n = 0; n < tracking->nkeys; n++)
+	{
+		Key *key = list_nth(tracking->tracked, n);
+
+		operands_add(
+			&nulls, key->name,
+			(Expr *) makeNullConst(key->type->type_id, -1, key->collation));
+	}
+	holder->expr = current_predicate(&nulls);
+	holder->result = query->limitCount
+						 ? (Expr *) query->limitCount
+						 : (Expr *) makeNullConst(INT8OID, -1, InvalidOid);
+	limit->casetype = INT8OID;
+	limit->args = list_make1(holder);
+	limit->defresult =
+		(Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+						   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	if (query->limitCount == NULL)
+		query->limitOption = LIMIT_OPTION_COUNT;
+	query->limitCount = (Node *) limit;
+}
+
+/* Let a statement that has no split_problem() see just the current package. */
+void
+select_package(const Split *split, bool with_followers)
+{
 	ListCell *lc;
 
-	selection->tie = TIE_WRITTEN;
-	selection->spanning = use->spanning;
+	Assert(split->problem == NULL);
+	foreach(lc, split->confinements)
+	{
+		Confinement *confinement = lfirst(lc);
+		Role role = confinement->role;
+		Expr *predicate;
 
-	/* $n cannot say where a mask or a delta belongs. */
-	if (!calls_in_package(statement) && use->query != NULL &&
-		current_package->filters != NIL)
-		select_on_source(use, true);
+		if (role == ROLE_GATED)
+			gate_level(&split->tracking, confinement->query);
+		if (role != ROLE_DRIVER && role != ROLE_PARTNER &&
+			!(role == ROLE_FOLLOWER && with_followers &&
+			  takes_condition(split, confinement)))
+			continue;
 
-	tested = expand_in_package(statement);
-	foreach(lc, selection->has_parameters ? NIL
-										  : current_package->partitioning->keys)
+		predicate =
+			current_predicate(entry_operands(&split->tracking, confinement));
+		if (role == ROLE_DRIVER &&
+			confinement->rti == confinement->query->resultRelation)
+			guard_against_triggers(confinement->query, predicate);
+		restrict_reading(confinement->query, confinement->rti, predicate);
+	}
+	ignore_in_package(split->statement);
+}
+
+/* Expand the statement's calls of in_package(), which must test every key. */
+void
+select_as_written(Query *statement, bool has_parameters)
+{
+	List *tested = expand_in_package(statement);
+	ListCell *lc;
+
+	if (has_parameters || (tested == NIL && asks_for_package(statement)))
+		return;
+	foreach(lc, current_package->partitioning->keys)
 	{
 		if (!list_member_ptr(tested, lfirst(lc)))
 			ereport(
@@ -266,73 +208,74 @@ select_as_written(Query *statement, Selection *selection, const SourceUse *use)
 	}
 }
 
-/* Judge one of the run's statements, and tie it to the current package. */
-void
-select_package(Query *statement, Selection *selection)
+static Expr *
+filter_condition(const Filter *filter, Oid source, const Confinement *driver)
 {
-	const Partitioning *partitioning = current_package->partitioning;
-	SourceUse *use;
-	const char *problem;
+	Oid relid = rte_relation(rt_fetch(driver->rti, driver->query->rtable));
+	Operands operands = {0};
+	ListCell *lc;
 
-	if (partitioning->ncuts == 0)
+	foreach(lc, filter->keys)
 	{
-		selection->tie = TIE_WRITTEN;
-		return;
-	}
+		Expr *column =
+			beneath_simple_views(((Key *) lfirst(lc))->expr, source, relid);
 
-	use = find_source(statement, partitioning->source, partitioning->keys);
-	if (selection->has_parameters || selects_by_in_package(statement, use))
-		select_as_written(statement, selection, use);
-	else if (use->reads == 0)
-		selection->tie = asks_for_package(statement) ? TIE_WRITTEN : TIE_NONE;
-	else if ((problem = selection_problem(
-				  statement, use, OidIsValid(selection->target))) != NULL)
-		refuse_selection(problem);
-	else
+		ChangeVarNodes((Node *) column, 1, (int) driver->rti, 0);
+		operands_add(&operands, ((Key *) lfirst(lc))->name, column);
+	}
+	return term_predicate(filter->keys, filter->term, &operands);
+}
+
+/*
+ * Put masks and a delta on the readings of the source that the statement's rows
+ * stem from, whatever the strategy.  Returns whether there is such a reading.
+ */
+bool
+select_by_filters(Query *statement, Oid source, List *filters)
+{
+	bool placed = false;
+	ListCell *lc;
+	ListCell *filter;
+
+	foreach(lc,
+			split_statement(statement, source, NIL, NIL, NULL)->confinements)
 	{
-		select_on_source(use, false);
-		ignore_in_package(statement);
-		selection->tie = TIE_AUTOMATIC;
-	}
+		Confinement *driver = lfirst(lc);
 
-	if (selection->fills_slice && statement->commandType == CMD_INSERT &&
-		statement->canSetTag)
-		guard_slice(statement, selection->target);
+		if (!driver->is_source)
+			continue;
+		if (merge_changes_unmatched_rows(driver->query) &&
+			driver->rti != merge_target(driver->query))
+			ereport(
+				ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"MERGE would take the rows that a mask or a delta hides as not matched by source"));
+		foreach(filter, filters)
+			restrict_reading(driver->query, driver->rti,
+							 filter_condition(lfirst(filter), source, driver));
+		placed = true;
+	}
+	return placed;
 }
 
 static PlannedStmt *
 selection_planner(Query *parse, const char *text, int options,
 				  ParamListInfo parameters)
 {
-	Selection *selection;
 	const char *key;
 	bool expanded;
-	Routing *outer;
 	PlannedStmt *plan;
 
 	if (current_package == NULL)
 		return next_planner(parse, text, options, parameters);
 
-	selection = expected && expected->text == text ? expected : NULL;
-	key = assigned_key(parse, current_package->partitioning);
+	key = current_package->may_move_keys
+			  ? NULL
+			  : assigned_key(parse, current_package->partitioning);
 	if (key != NULL)
 		refuse_assigned_key(key);
-	if (selection != NULL && !selection->is_selected)
-		select_package(parse, selection);
 	expanded = expand_in_package(parse) != NIL;
-
-	outer = routing_offer(selection && OidIsValid(selection->routing.relid)
-							  ? &selection->routing
-							  : NULL);
-	PG_TRY();
-	{
-		plan = next_planner(parse, text, options, parameters);
-	}
-	PG_FINALLY();
-	{
-		routing_offer(outer);
-	}
-	PG_END_TRY();
+	plan = next_planner(parse, text, options, parameters);
 
 	/*
 	 * What in_package() may do depends on the current user.  A plan that reads

@@ -1,6 +1,6 @@
 /*
  * selection.h
- *	  The planner hook that ties a package's statements to the package.
+ *	  Putting the current package's selection on a rewritten statement.
  */
 #ifndef PARTEXEC_SELECTION_H
 #define PARTEXEC_SELECTION_H
@@ -8,44 +8,27 @@
 #include "optimizer/planner.h"
 
 #include "internals/compat.h"
-#include "package/independence.h"
-#include "routing/routing.h"
+#include "package/split.h"
 
-typedef enum Tie
+/* How a statement comes to depend on its package. */
+typedef enum Dependence
 {
-	TIE_NONE,	   /* nothing shows; it must consult the package as it runs */
-	TIE_AUTOMATIC, /* the selection has been put on its source */
-	TIE_WRITTEN	   /* it names the package itself */
-} Tie;
+	DEPENDS_UNSEEN, /* nothing shows; it must consult the package as it runs */
+	DEPENDS_BY_SOURCE, /* partexec puts the selection on its source */
+	DEPENDS_AS_WRITTEN /* it names the package itself */
+} Dependence;
 
-/* One statement of a run. */
-typedef struct Selection
-{
-	const char *text;	 /* the very pointer that the planner is given */
-	bool is_selected;	 /* it is partexec's own, and has its selection */
-	bool has_parameters; /* it uses $n */
-	Oid target;			 /* it is the INSERT into the run's target */
-	bool fills_slice;	 /* and may only write the package's slice of it */
-	Routing routing;	 /* all zeros if it has none */
-
-	/* Set when it is planned. */
-	Tie tie;
-	const char *spanning; /* in a statement that is run as written */
-} Selection;
-
+/* selection.c */
+extern Dependence statement_dependence(const Split *split, bool has_parameters);
+extern void select_package(const Split *split, bool with_followers);
+extern void select_as_written(Query *statement, bool has_parameters);
+extern bool select_by_filters(Query *statement, Oid source, List *filters);
+extern char *cut_description(const Partitioning *partitioning);
+pg_noreturn extern void refuse_split(const Partitioning *partitioning,
+									 const char *problem, const char *hint);
 extern planner_hook_type with_selection(planner_hook_type planner);
-extern void selection_expect(Selection *selection, Spool *spool);
-extern void selection_probe(Selection *selection, List *queries,
-							ParamListInfo parameters, Routing *probe);
-extern void select_package(Query *statement, Selection *selection);
-extern void select_on_source(const SourceUse *use, bool filters_only);
-extern const char *selection_problem(Query *statement, const SourceUse *use,
-									 bool has_target);
-pg_noreturn extern void refuse_selection(const char *problem);
 
-/* choose.c */
-extern Partitioning *choose_partitioning(List *statements, int workers,
-										 Oid target, List *target_columns,
-										 Query *upserted);
+/* written.c */
+extern const char *part_repeated(Query *statement, List *own_tables);
 
 #endif

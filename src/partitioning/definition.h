@@ -74,6 +74,7 @@ extern List *cut_open_keys(const Cut *cut, Oid source);
 extern void partitioning_open(Partitioning *partitioning);
 extern List *leaf_partitions(Oid source);
 extern Oid view_base_relation(Oid view, List **attnums);
+extern Expr *beneath_simple_views(Expr *expr, Oid view, Oid base);
 
 /* statistics.c */
 extern double source_pages(Oid source);
@@ -88,6 +89,7 @@ extern Partitioning *partitioning_argument(FunctionCallInfo fcinfo, int n);
 extern Partitioning *partitioning_or_name_argument(FunctionCallInfo fcinfo,
 												   int n);
 pg_noreturn extern void no_such_partitioning(const char *typed);
+extern bool partitioning_is_registered(const char *typed);
 extern List *list_entries(const Cut *cut);
 
 #endif

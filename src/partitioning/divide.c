@@ -31,6 +31,8 @@ typedef struct Pass
 {
 	const Partitioning *partitioning;
 	Oid relid;
+	const Partitioning *also; /* the same cuts, by another relation's columns */
+	bool reads_also;		  /* in the current query */
 	List *filters;
 	Cutter *main;
 	Pattern *sub; /* set in the pass for the second cut */
@@ -117,7 +119,8 @@ take_row(TupleTableSlot *row, void *arg)
 static void
 scan(Pass *pass, bool grouped, const char *tail, Term *term)
 {
-	const Cut *cuts = pass->partitioning->cuts;
+	const Cut *cuts =
+		pass->reads_also ? pass->also->cuts : pass->partitioning->cuts;
 	char *columns = routing_columns(pass->relid, cuts, pass_cuts(pass));
 	Sql *sql = sql_analyze_with_keys(
 		psprintf("SELECT %s%s FROM %s %s %s%s", columns,
@@ -307,7 +310,7 @@ scan_source(Pass *pass)
 
 /* The pass for one cut, over the source and then over the other relation. */
 static void
-cut_relations(Pass *pass, Oid also, List *cutters)
+cut_relations(Pass *pass, List *cutters)
 {
 	char *uncovered;
 	ListCell *lc;
@@ -317,11 +320,13 @@ cut_relations(Pass *pass, Oid also, List *cutters)
 	foreach(lc, cutters)
 		cutter_end_order(lfirst(lc));
 
-	if (!OidIsValid(also))
+	if (pass->also == NULL)
 		return;
 	uncovered = pass->uncovered;
-	pass->relid = also;
+	pass->relid = pass->also->source;
+	pass->reads_also = true;
 	scan_all(pass);
+	pass->reads_also = false;
 	pass->uncovered_also |= pass->uncovered != NULL;
 	pass->uncovered = uncovered;
 }
@@ -345,7 +350,7 @@ combine(Package *main, const Package *sub)
 
 /* Cut each of the first cut's pieces by the second cut, in one pass for all. */
 static List *
-subdivide(Pass *pass, Oid also, List *pieces)
+subdivide(Pass *pass, List *pieces)
 {
 	const Cut *cut = &pass->partitioning->cuts[1];
 	int nestlevel = cut_settings_push(cut);
@@ -366,7 +371,7 @@ subdivide(Pass *pass, Oid also, List *pieces)
 		((Piece *) lfirst(lc))->sub = cutter_create(pass->sub);
 		cutters = lappend(cutters, ((Piece *) lfirst(lc))->sub);
 	}
-	cut_relations(pass, also, cutters);
+	cut_relations(pass, cutters);
 
 	foreach(lc, pieces)
 	{
@@ -379,7 +384,7 @@ subdivide(Pass *pass, Oid also, List *pieces)
 
 /* The packages of a partitioning that has at least one cut, in key order. */
 static List *
-find_packages(Pass *pass, Oid also)
+find_packages(Pass *pass)
 {
 	const Partitioning *partitioning = pass->partitioning;
 	bool keep_empty = pass->filters == NIL;
@@ -391,7 +396,7 @@ find_packages(Pass *pass, Oid also)
 	 * Another table's rows do not tell which of the source's partitions is
 	 * theirs.
 	 */
-	if (OidIsValid(also) && has_method(partitioning, METHOD_PARTITION))
+	if (pass->also != NULL && has_method(partitioning, METHOD_PARTITION))
 	{
 		if (partitioning->ncuts > 1)
 			ereport(
@@ -399,16 +404,16 @@ find_packages(Pass *pass, Oid also)
 				errmsg(
 					"cannot replace part of a target by subdivided partitions"),
 				errhint("Use grain => 'main'."));
-		also = InvalidOid;
+		pass->also = NULL;
 		keep_empty = true;
 	}
 
 	pass->main = cutter_create(
 		pattern_create(&partitioning->cuts[0], partitioning->source));
-	cut_relations(pass, also, list_make1(pass->main));
+	cut_relations(pass, list_make1(pass->main));
 	found = cutter_finish(pass->main);
 	if (partitioning->ncuts > 1)
-		found = subdivide(pass, also, found);
+		found = subdivide(pass, found);
 
 	foreach(lc, found)
 	{
@@ -425,7 +430,7 @@ find_packages(Pass *pass, Oid also)
 
 /* Find the packages, number them, and write their selections. */
 static Division *
-make_division(Pass *pass, Oid also)
+make_division(Pass *pass)
 {
 	const Partitioning *partitioning = pass->partitioning;
 	Division *division = palloc0(sizeof(Division));
@@ -433,7 +438,7 @@ make_division(Pass *pass, Oid also)
 	ListCell *lc;
 
 	if (partitioning->ncuts > 0)
-		division->packages = find_packages(pass, also);
+		division->packages = find_packages(pass);
 	else
 	{
 		division->packages = list_make1(package_of_term(NULL));
@@ -459,14 +464,17 @@ make_division(Pass *pass, Oid also)
  * The packages of an open partitioning, under the active snapshot.
  *
  * Only rows that pass the filters count, and with filters, empty packages are
- * left out.  The keys of the relation "also", if it is valid, get packages too.
+ * left out.  "also" may be the same partitioning of another relation, whose keys
+ * then get packages too.
  */
 Division *
-divide(const Partitioning *partitioning, List *filters, Oid also)
+divide(const Partitioning *partitioning, List *filters,
+	   const Partitioning *also)
 {
-	Pass pass = {.partitioning = partitioning, .filters = filters};
+	Pass pass = {
+		.partitioning = partitioning, .filters = filters, .also = also};
 
-	return make_division(&pass, also);
+	return make_division(&pass);
 }
 
 /* Like divide() without filters, but each package's row count is exact. */
@@ -475,7 +483,7 @@ divide_and_count(const Partitioning *partitioning)
 {
 	Pass pass = {.partitioning = partitioning, .counts = true};
 
-	return make_division(&pass, InvalidOid);
+	return make_division(&pass);
 }
 
 /* The last package, for the rows that the others leave out. */
@@ -517,26 +525,5 @@ key_in_package(Oid relid, const Partitioning *partitioning,
 
 	sql_add_package(sql, partitioning, package);
 	sql_run(sql, take_key, &pass);
-	return pass.uncovered;
-}
-
-/*
- * "key = value" of some row of the relation whose key is not in the source, or
- * NULL.
- */
-char *
-key_not_in_source(Oid relid, const Partitioning *partitioning)
-{
-	Pass pass = {.partitioning = partitioning};
-	Oid source = partitioning->source;
-	List *keys = partitioning->keys;
-	char *text = psprintf(
-		"SELECT %s FROM %s EXCEPT SELECT %s FROM %s",
-		routing_columns(relid, partitioning->cuts, partitioning->ncuts),
-		relation_sql_name(relid),
-		routing_columns(source, partitioning->cuts, partitioning->ncuts),
-		relation_sql_name(source));
-
-	sql_run(sql_analyze_with_keys(text, keys), take_key, &pass);
 	return pass.uncovered;
 }

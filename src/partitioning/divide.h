@@ -28,13 +28,11 @@ typedef struct Division
 } Division;
 
 extern Division *divide(const Partitioning *partitioning, List *filters,
-						Oid also);
+						const Partitioning *also);
 extern Division *divide_and_count(const Partitioning *partitioning);
 extern Package *division_others(const Partitioning *partitioning,
 								List *packages);
 extern char *key_in_package(Oid relid, const Partitioning *partitioning,
 							const Package *package);
-
-extern char *key_not_in_source(Oid relid, const Partitioning *partitioning);
 
 #endif

@@ -38,18 +38,6 @@ operand_named(const Operands *operands, const char *name)
 	return NULL;
 }
 
-/* A Var for a column of a relation that is range table entry number rti. */
-Var *
-column_var(Oid relid, Index rti, AttrNumber attnum)
-{
-	Oid type;
-	int32 typmod;
-	Oid collation;
-
-	get_atttypetypmodcoll(relid, attnum, &type, &typmod, &collation);
-	return makeVar(rti, attnum, type, typmod, collation, 0);
-}
-
 /* Give an expression the type and collation of a column that a key reads. */
 static Expr *
 like_source_column(const Key *key, Expr *expr, const Var *column)

@@ -5,6 +5,7 @@
 #ifndef PARTEXEC_OPERANDS_H
 #define PARTEXEC_OPERANDS_H
 
+#include "analysis/relations.h"
 #include "nodes/primnodes.h"
 #include "partitioning/key.h"
 
@@ -27,7 +28,6 @@ typedef struct Operands
 extern void operands_add(Operands *operands, const char *name, Expr *expr);
 extern void operands_add_key(Operands *operands, const Key *key, List *columns);
 extern Expr *operand_named(const Operands *operands, const char *name);
-extern Var *column_var(Oid relid, Index rti, AttrNumber attnum);
 extern Expr *key_over_relation(const Key *key, Oid relid, Index rti);
 extern Operands *relation_operands(Oid relid, Index rti, List *keys);
 

@@ -482,3 +482,11 @@ partexec_drop_package(PG_FUNCTION_ARGS)
 	catalog_delete_all("list_entry", "list_entry_pkey", lengthof(keys), keys);
 	PG_RETURN_VOID();
 }
+
+/* Would "by" take the name for one of the current user's partitionings? */
+bool
+partitioning_is_registered(const char *typed)
+{
+	return stored_name(scan_own("definition", NULL), DEFINITION_NAME, typed) !=
+		   NULL;
+}

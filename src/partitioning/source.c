@@ -7,6 +7,7 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/pg_inherits.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "partitioning/partdesc.h"
@@ -18,6 +19,7 @@
 #include "utils/rel.h"
 
 #include "partitioning/definition.h"
+#include "partitioning/operands.h"
 
 /* Lock a source, and check that it exists and has rows to read. */
 void
@@ -280,4 +282,45 @@ partitioning_open(Partitioning *partitioning)
 				partitioning->keys = lappend(partitioning->keys, lfirst(lc));
 		}
 	}
+}
+
+typedef struct Descent
+{
+	Oid view;
+	Oid base;
+} Descent;
+
+static Node *
+column_beneath(Node *node, Descent *descent)
+{
+	Oid relid = descent->view;
+	List *attnums;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, column_beneath, descent);
+
+	attnums = list_make1_int(((Var *) node)->varattno);
+	while (relid != descent->base)
+	{
+		relid = view_base_relation(relid, &attnums);
+		if (!OidIsValid(relid))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot change a view by its computed column \"%s\"",
+						   get_attname(descent->view, ((Var *) node)->varattno,
+									   false)),
+					errhint("Use partexec.in_package() in the statement."));
+	}
+	return (Node *) column_var(relid, 1, linitial_int(attnums));
+}
+
+/*
+ * Restate an expression over a view, as varno 1, for the relation that the
+ * rewriter changes in the view's place.  The two may be the same.
+ */
+Expr *
+beneath_simple_views(Expr *expr, Oid view, Oid base)
+{
+	Descent descent = {view, base};
+
+	return (Expr *) column_beneath((Node *) expr, &descent);
 }

@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
 
+#include "analysis/joins.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"
 
@@ -53,26 +54,6 @@ filter_exprs(List *filters)
 	foreach(lc, filters)
 		exprs = lappend(exprs, ((Condition *) lfirst(lc))->expr);
 	return exprs;
-}
-
-/*
- * Split an expression at its ANDs.  Unlike make_ands_implicit(), this also
- * splits nested ones, which the planner has not flattened yet.
- */
-List *
-conjuncts_of(Node *expr)
-{
-	List *conjuncts = NIL;
-	ListCell *lc;
-
-	check_stack_depth();
-	if (expr == NULL)
-		return NIL;
-	if (!is_andclause(expr))
-		return list_make1(expr);
-	foreach(lc, ((BoolExpr *) expr)->args)
-		conjuncts = list_concat(conjuncts, conjuncts_of(lfirst(lc)));
-	return conjuncts;
 }
 
 /*

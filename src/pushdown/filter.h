@@ -13,7 +13,6 @@ typedef Node *(*ConditionMapper)(Node *condition, void *arg);
 extern List *add_filter(List *filters, const Condition *filter, Node *expr);
 extern List *filter_exprs(List *filters);
 
-extern List *conjuncts_of(Node *expr);
 extern Node *weaken(Node *expr, ConditionMapper map, void *arg);
 extern Node *move_down(Node *expr, List *columns);
 extern Node *replace_vars(Node *expr, Var *replacement);

@@ -19,6 +19,7 @@
 
 #include "analysis/equality.h"
 #include "analysis/errors.h"
+#include "analysis/joins.h"
 #include "analysis/lineage.h"
 #include "internals/compat.h"
 #include "pushdown/filter.h"

@@ -23,12 +23,13 @@
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "rewrite/rewriteManip.h"
+#include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 
 #include "analysis/errors.h"
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "internals/compat.h"
 #include "package/current.h"
 #include "routing/routing.h"
@@ -47,7 +48,12 @@
 /* Opening the spool costs each package about as much as a short index scan. */
 #define BUCKET_READ_COST 10
 
+static planner_hook_type next_planner;
+
+/* The offer to the planner call in progress, and to the next one at its depth. */
 static Routing *offered = NULL;
+static Routing *expected = NULL;
+static bool expected_once = false;
 
 Routing
 routing_through(Spool *spool)
@@ -63,6 +69,68 @@ routing_offer(Routing *routing)
 
 	offered = routing;
 	return previous;
+}
+
+/*
+ * Make the offer to the statement that is about to come through the planner
+ * hook, but not to those that the planning of it runs.  NULL withdraws it.  Where
+ * the caller cannot do so before the plan is executed, it says "once".
+ */
+void
+routing_expect(Routing *routing, bool once)
+{
+	expected = routing;
+	expected_once = once;
+}
+
+static PlannedStmt *
+routing_planner(Query *parse, const char *text, int options,
+				ParamListInfo parameters)
+{
+	Routing *routing = expected;
+	bool once = expected_once;
+	Routing *outer;
+	PlannedStmt *plan;
+
+	if (routing == NULL && offered == NULL)
+		return next_planner(parse, text, options, parameters);
+
+	outer = routing_offer(routing);
+	expected = NULL;
+	PG_TRY();
+	{
+		plan = next_planner(parse, text, options, parameters);
+	}
+	PG_FINALLY();
+	{
+		routing_offer(outer);
+	}
+	PG_END_TRY();
+	routing_expect(once ? NULL : routing, false);
+	return plan;
+}
+
+planner_hook_type
+with_routing(planner_hook_type planner)
+{
+	next_planner = planner;
+	return routing_planner;
+}
+
+/* Plan rewritten queries that have their selection, to fill in a probe. */
+void
+routing_probe(Routing *probe, List *queries, const char *text,
+			  ParamListInfo parameters)
+{
+	ListCell *lc;
+
+	foreach(lc, queries)
+	{
+		routing_expect(probe, true);
+		probe->plan_cost += pg_plan_query(copyObject(lfirst_node(Query, lc)),
+										  text, 0, parameters)
+								->planTree->total_cost;
+	}
 }
 
 /* Only the run's own statements have generic conditions. */
@@ -120,9 +188,8 @@ add_key_columns(Bitmapset *columns, Oid relid, List *keys)
 	ListCell *lc;
 
 	foreach(lc, keys)
-		columns = bms_add_member(columns,
-								 get_attnum(relid, ((Key *) lfirst(lc))->name) -
-									 FirstLowInvalidHeapAttributeNumber);
+		pull_varattnos((Node *) key_over_relation(lfirst(lc), relid, 1), 1,
+					   &columns);
 	return columns;
 }
 
@@ -327,9 +394,12 @@ routing_pays(const Routing *probe, List *keys, int packages,
 		return false;
 
 	layout->nprimary = list_length(attnums);
-	foreach(lc, attnums != NIL ? keys : NIL)
-		attnums = lappend_int(attnums,
-							  get_attnum(source, ((Key *) lfirst(lc))->name));
+	if (attnums != NIL)
+	{
+		foreach(lc, keys)
+			attnums = list_concat_unique_int(
+				attnums, key_columns_in(lfirst(lc), source));
+	}
 	while (!probe->by_address &&
 		   (member = bms_next_member(probe->columns, member)) >= 0)
 		attnums =

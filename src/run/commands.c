@@ -49,7 +49,7 @@ check_may_begin(const char *command)
 }
 
 /* A leader also runs users' code outside packages, such as that of a mask. */
-static void
+void
 refuse_inside_run(const char *command)
 {
 	if (current_package != NULL || pool_has_member(MyProcPid))
@@ -203,6 +203,12 @@ follow_to_end(Follower *follower, int timeout_ms)
 	return (Datum) 0;
 }
 
+static void
+prepare_aloud(Run *run)
+{
+	run_prepare(run, true);
+}
+
 /* Its objects may not exist before the runs that it comes after have ended. */
 static void
 enter_run(Run *run, bool prepare)
@@ -216,7 +222,7 @@ enter_run(Run *run, bool prepare)
 	else if (!prepare)
 		run_check(run);
 	else
-		prepare_stored_run(run->id, run->in_transaction, true);
+		change_stored_run(run->id, run->in_transaction, prepare_aloud);
 	last_run_id = run->id;
 }
 
@@ -236,7 +242,6 @@ partexec_run(PG_FUNCTION_ARGS)
 	check_may_begin("partexec.run()");
 	connect_to_spi(fcinfo);
 	run = run_from_arguments(fcinfo);
-	run->request.all_or_nothing = run->in_transaction;
 	follower.host = run->in_transaction ? HOST_NESTED : HOST_PROCEDURE;
 
 	if (!run->in_transaction)

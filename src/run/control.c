@@ -29,6 +29,15 @@ packages_to_repeat(Run *run, List *names)
 	if (run->plan.partitioning == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("run %lld has no packages yet", (long long) run->id));
+	if (run->plan.section.strategy == STRATEGY_WORKLIST ||
+		run_has_sections(run))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot run packages of run %lld again, as %s",
+					   (long long) run->id,
+					   run_has_sections(run)
+						   ? "its statements have followed each other"
+						   : "its rows were computed once"),
+				errhint("Begin a new run with these packages."));
 	partitioning_open(run->plan.partitioning);
 
 	foreach(lc, packages_named(run->plan.partitioning, packages, names, false))
@@ -93,6 +102,8 @@ resume_run(void *arg)
 	run = run_load(run_id);
 	if (status != STATUS_SUCCEEDED || run->target.mode == MODE_STAGE)
 		refuse_if_superseded(run);
+	if (status != STATUS_SUCCEEDED)
+		refuse_if_list_is_lost(run);
 	reset_packages(run, resumption->package_names);
 	if (status == STATUS_SUCCEEDED &&
 		run->outcome.tally.succeeded == run->plan.packages &&

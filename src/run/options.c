@@ -120,7 +120,7 @@ read_target(FunctionCallInfo fcinfo, Target *target)
 	target->atomic = flag_argument(fcinfo, ARG_ATOMIC);
 	target->order_by = argument_text(fcinfo, ARG_ORDER_BY);
 	if (typed != NULL)
-		target->name = target_qualified_name(typed, target->mode);
+		target_read_name(target, typed);
 	else if (target->mode != MODE_APPEND || target->atomic ||
 			 target->order_by != NULL)
 		ereport(
@@ -137,7 +137,7 @@ read_target(FunctionCallInfo fcinfo, Target *target)
 static void
 read_selection(FunctionCallInfo fcinfo, Run *run)
 {
-	run->request.by = partitioning_argument(fcinfo, ARG_BY);
+	run->request.by = partitioning_or_name_argument(fcinfo, ARG_BY);
 	run->request.others = argument_keyword(fcinfo, ARG_OTHERS, "others",
 										   others_names, OTHERS_ERROR);
 	run->request.package_names =
@@ -156,11 +156,6 @@ read_selection(FunctionCallInfo fcinfo, Run *run)
 	if (run->request.delta != NULL && run->name == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("delta needs a name, under which its position is kept"));
-	if ((run->request.delta != NULL || run->request.masks != NIL) &&
-		run->request.by != NULL && run->request.by->ncuts == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s needs a source, and whole() has none",
-					   run->request.delta ? "delta" : "mask"));
 }
 
 static void
@@ -174,7 +169,8 @@ read_scheduling(FunctionCallInfo fcinfo, Run *run)
 	run->request.workers = (int) argument_count(fcinfo, ARG_WORKERS, "workers",
 												1, PG_INT32_MAX, workers);
 	run->request.worker_limit = max_workers_setting;
-	run->in_transaction = flag_argument(fcinfo, ARG_IN_TRANSACTION);
+	run->in_transaction = run->request.all_or_nothing =
+		flag_argument(fcinfo, ARG_IN_TRANSACTION);
 	run->request.max_rows = row_limit(
 		argument_count(fcinfo, ARG_MAX_ROWS, "max_rows", 1, PG_INT64_MAX,
 					   run->request.by ? run->request.by->max_rows : 0));

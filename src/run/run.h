@@ -43,9 +43,12 @@ typedef struct Tally
 /* How the statements of a run, or of one section of it, become packages. */
 typedef enum Strategy
 {
-	STRATEGY_WHOLE,	  /* one package runs them as they are */
-	STRATEGY_SPLIT,	  /* each package reads and writes its own rows */
-	STRATEGY_WORKLIST /* packages write rows that have been listed once */
+	STRATEGY_WHOLE,	   /* one package runs them as they are */
+	STRATEGY_SPLIT,	   /* each package reads and writes its own rows */
+	STRATEGY_WORKLIST, /* packages write rows that have been listed once */
+
+	/* A split whose statements name the package; the view shows it as a split. */
+	STRATEGY_AS_WRITTEN
 } Strategy;
 
 extern const char *const strategy_names[];
@@ -105,23 +108,25 @@ typedef struct Section
 	int first_statement;  /* from zero */
 	int later_statements; /* how many follow the section's last */
 	int first_package;	  /* an ordinal */
+	bool moves_rows;	  /* it copies rows and then deletes them */
 	ListRecord list;	  /* of a worklist */
 } Section;
 
 /* What preparation has settled. */
 typedef struct RunPlan
 {
-	Strategy strategy; /* the latest in the enum that any section has had */
+	Strategy
+		strategy; /* worklist if any section has had one, else split if any */
 	Commits commits;
 	TimestampTz clock; /* the value of now() in the run's statements */
 	bool appends;	   /* a package that ran again would add its rows again */
 	DeltaPosition position;
 	int packages; /* of all sections so far */
-	int64 weight; /* of those packages, for the time left */
 
 	/* The rest describes the current section. */
 	Section section;
 	Partitioning *partitioning; /* NULL until the run is prepared */
+	int64 weight;				/* of its packages, for the time left */
 	List *level_ends; /* for each level, the ordinal after its last package */
 } RunPlan;
 
@@ -155,6 +160,45 @@ typedef struct Run
 	bool in_transaction;
 } Run;
 
+/* Has the caller asked for one package? */
+static inline bool
+run_is_whole(const Run *run)
+{
+	return run->request.by != NULL && !run->request.by->reference &&
+		   run->request.by->ncuts == 0;
+}
+
+static inline bool
+run_has_sections(const Run *run)
+{
+	return run->plan.section.first_statement > 0 ||
+		   run->plan.section.later_statements > 0;
+}
+
+/* Are the packages of the current section known? */
+static inline bool
+section_is_ready(const Run *run)
+{
+	return run->plan.partitioning != NULL &&
+		   (run->plan.section.strategy != STRATEGY_WORKLIST ||
+			run->plan.section.list.layout != NULL);
+}
+
+/* Does the current section end with the query for a target? */
+static inline bool
+run_fills_target(const Run *run)
+{
+	return run->target.name != NULL && run->plan.section.later_statements == 0;
+}
+
+/* Does the leader run all packages itself, in one transaction? */
+static inline bool
+run_is_serial(const Run *run)
+{
+	return run->plan.commits == COMMITS_SERIAL ||
+		   run->plan.commits == COMMITS_SERIAL_RECORDED;
+}
+
 /* store.c */
 extern void run_insert(Run *run);
 extern Run *run_find(int64 run_id, Snapshot snapshot);
@@ -185,5 +229,18 @@ extern void settings_apply(const Run *run, bool for_session);
 /* prepare.c */
 extern void run_check(Run *run);
 extern void run_prepare(Run *run, bool warn);
+extern void run_prepare_next(Run *run);
+
+/* list.c */
+extern void run_fill_list(Run *run);
+extern void run_review_list(Run *run);
+extern void refuse_if_list_is_lost(const Run *run);
+extern int first_segment_of(const Run *run, const Package *package);
+
+/* choose.c */
+extern void choose_init(void);
+
+/* commands.c */
+extern void refuse_inside_run(const char *command);
 
 #endif

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
+#include "nodes/makefuncs.h"
 #include "parser/analyze.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
@@ -57,7 +58,7 @@ analyze_all(const char *text)
 	error_context_stack = &callback;
 	foreach(lc, pg_parse_query(text))
 	{
-		Sql *sql = palloc(sizeof(Sql));
+		Sql *sql = palloc0(sizeof(Sql));
 
 		sql->text = text;
 		sql->query = parse_analyze_fixedparams(lfirst(lc), text, NULL, 0, NULL);
@@ -129,7 +130,7 @@ sql_execute(const Sql *sql, PlannedStmt *plan, RowHandler handler, void *arg)
 	HandlerReceiver dest = {*None_Receiver, handler, arg, CurrentMemoryContext};
 	QueryDesc *desc =
 		CreateQueryDesc(plan, sql->text, GetActiveSnapshot(), InvalidSnapshot,
-						&dest.receiver, NULL, NULL, 0);
+						&dest.receiver, NULL, sql->environment, 0);
 	uint64 rows;
 
 	if (handler != NULL)
@@ -144,21 +145,53 @@ sql_execute(const Sql *sql, PlannedStmt *plan, RowHandler handler, void *arg)
 	return rows;
 }
 
-/* Plan and execute a statement, in parallel if the planner likes. */
+/* Run a utility statement as a part of another command. */
+void
+sql_utility(Node *statement, const char *text, ParamListInfo parameters)
+{
+	PlannedStmt *plan = makeNode(PlannedStmt);
+
+	plan->commandType = CMD_UTILITY;
+	plan->utilityStmt = statement;
+	plan->stmt_location = -1;
+	ProcessUtility(plan, text, true, PROCESS_UTILITY_QUERY, parameters, NULL,
+				   None_Receiver, NULL);
+	CommandCounterIncrement();
+}
+
+/*
+ * Plan and execute a statement, in parallel if the planner likes.  Each action of
+ * a rule sees what those before it have done.
+ */
 uint64
 sql_run(Sql *sql, RowHandler handler, void *arg)
 {
+	List *queries = QueryRewrite(sql->query);
 	uint64 rows = 0;
 	ListCell *lc;
 
-	foreach(lc, QueryRewrite(sql->query))
+	if (list_length(queries) > 1)
+		PushCopiedSnapshot(GetActiveSnapshot());
+	foreach(lc, queries)
 	{
-		PlannedStmt *plan = plan_rewritten(sql, lfirst(lc));
-		uint64 processed = sql_execute(sql, plan, handler, arg);
+		Query *query = lfirst(lc);
+		uint64 processed = 0;
 
-		if (plan->canSetTag)
+		if (foreach_current_index(lc) > 0)
+		{
+			CommandCounterIncrement();
+			UpdateActiveSnapshotCommandId();
+		}
+		if (query->commandType == CMD_UTILITY)
+			sql_utility(query->utilityStmt, sql->text, NULL);
+		else
+			processed =
+				sql_execute(sql, plan_rewritten(sql, query), handler, arg);
+		if (query->canSetTag)
 			rows = processed;
 	}
+	if (list_length(queries) > 1)
+		PopActiveSnapshot();
 	return rows;
 }
 
@@ -220,6 +253,37 @@ try_in_subtransaction(void (*action)(void *), void *arg)
 	return error;
 }
 
+/* Call the action, and then undo all that it has done.  An error is passed on. */
+void
+rehearse(void (*action)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	error = try_in_subtransaction(action, arg);
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+/* Like try_in_subtransaction(), but says just whether it has worked. */
+bool
+succeeds(void (*action)(void *), void *arg)
+{
+	ErrorData *error = try_in_subtransaction(action, arg);
+
+	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+						  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+						  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
+		ReThrowError(error);
+	return error == NULL;
+}
+
 char *
 relation_sql_name(Oid relid)
 {
@@ -255,4 +319,48 @@ void
 settings_pop(int nestlevel)
 {
 	AtEOXact_GUC(true, nestlevel);
+}
+
+/* A reference to entry number rti, for a FROM clause. */
+RangeTblRef *
+entry_reference(Index rti)
+{
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	reference->rtindex = (int) rti;
+	return reference;
+}
+
+/* A range table entry for a subquery. */
+RangeTblEntry *
+subquery_entry(Query *query, const char *name)
+{
+	return addRangeTableEntryForSubquery(make_parsestate(NULL), query,
+										 makeAlias(name, NIL), false, true)
+		->p_rte;
+}
+
+/* An entry that has one row and no columns. */
+RangeTblEntry *
+empty_entry(void)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RESULT;
+	rte->eref = makeAlias("*RESULT*", NIL);
+	return rte;
+}
+
+/* A SELECT from one entry, which the targets know as varno 1. */
+Query *
+select_from_entry(RangeTblEntry *rte, List *targets)
+{
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->rtable = list_make1(rte);
+	query->jointree = makeFromExpr(list_make1(entry_reference(1)), NULL);
+	query->targetList = targets;
+	return query;
 }

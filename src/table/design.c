@@ -39,7 +39,7 @@ divide_now(const Partitioning *partitioning, List *filters)
 	List *packages;
 
 	PushActiveSnapshot(GetLatestSnapshot());
-	packages = divide(partitioning, filters, InvalidOid)->packages;
+	packages = divide(partitioning, filters, NULL)->packages;
 	PopActiveSnapshot();
 	return packages;
 }

@@ -215,8 +215,9 @@ examine_run(void *arg)
 		return;
 	partitioning_open(run->plan.partitioning);
 	packages = packages_read(
-		package_reader_create(run->id, run->plan.partitioning, NULL), 0,
-		run->plan.packages);
+		package_reader_create(run->id, run->plan.partitioning, NULL),
+		run->plan.section.first_package, run->plan.packages);
+	statuses = list_copy_tail(statuses, run->plan.section.first_package);
 	packages_sort_by_id(packages);
 
 	forboth(package, packages, status, statuses)

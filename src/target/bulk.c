@@ -25,7 +25,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "internals/compat.h"
 #include "support/catalog.h"
 #include "target/target.h"
@@ -102,14 +102,14 @@ table_takes_batches(const ResultRelInfo *table)
 
 /* Returns NULL if all rows must go the usual way. */
 BulkWriter *
-bulk_begin(ModifyTableState *insert, List *queries)
+bulk_begin(ModifyTableState *insert, Node *evaluated)
 {
 	BulkWriter *writer;
 
 	if (((ModifyTable *) insert->ps.plan)->onConflictAction !=
 			ONCONFLICT_NONE ||
 		insert->mt_transition_capture != NULL ||
-		could_see_own_writes((Node *) queries) ||
+		could_see_own_writes(evaluated) ||
 		(insert->mt_partition_tuple_routing == NULL &&
 		 !table_takes_batches(insert->resultRelInfo)))
 		return NULL;

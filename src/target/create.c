@@ -6,6 +6,7 @@
 
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -70,7 +71,7 @@ query_has_keys(Query *query, List *keys)
 				  exprTypmod((Node *) column->expr) < 0) &&
 				 exprCollation((Node *) column->expr) == key->collation;
 	}
-	return found == list_length(keys);
+	return found == list_length(keys) && !keys_have_expression(keys);
 }
 
 static void
@@ -161,6 +162,26 @@ lay_out_hashes(TargetLayout *layout, const Cut *cut)
 		add_partition(layout, psprintf("%d", i + 1),
 					  partition_bound_sql(cut, &term));
 	}
+}
+
+/* A copy of the query whose columns have the names of the target's list. */
+Query *
+target_columns_named(const Target *target, Query *query)
+{
+	ListCell *lc;
+
+	query = copyObject(query);
+	if (target->columns != NIL &&
+		list_length(target->columns) !=
+			ExecCleanTargetListLength(query->targetList))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("the target names %d columns, but the query returns %d",
+					   list_length(target->columns),
+					   ExecCleanTargetListLength(query->targetList)));
+	foreach(lc, target->columns)
+		list_nth_node(TargetEntry, query->targetList, foreach_current_index(lc))
+			->resname = lfirst(lc);
+	return query;
 }
 
 /* Makes the table for a query's rows.  "name" is SQL and has a schema. */

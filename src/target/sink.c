@@ -67,7 +67,7 @@ next_declined_row(PlanState *plan)
 
 /* For a started INSERT.  Its rows come from the recording, if there is one. */
 void
-sink_write(QueryDesc *insert, List *queries, BufFile *recording)
+sink_write(QueryDesc *insert, Node *evaluated, BufFile *recording)
 {
 	ModifyTableState *state = castNode(ModifyTableState, insert->planstate);
 	PlanState *plan = outerPlanState(state);
@@ -80,7 +80,7 @@ sink_write(QueryDesc *insert, List *queries, BufFile *recording)
 													 &TTSOpsHeapTuple)
 							: NULL;
 	sink.writer = ExecGetResultType(plan)->natts == rowtype->natts
-					  ? bulk_begin(state, queries)
+					  ? bulk_begin(state, evaluated)
 					  : NULL;
 	ExecSetExecProcNode(plan, next_declined_row);
 	MemoryContextSwitchTo(old);

@@ -177,6 +177,18 @@ stage_finish(const Target *target, int64 run_id)
 		mark_stage(target->table, run_id, true);
 }
 
+/* Has this run made the stage's table, or begun to fill that again? */
+bool
+stage_is_being_filled(const Target *target, int64 run_id)
+{
+	CatalogScan *scan = scan_stage(target_relation(target->table, true), NULL);
+	bool is_own = catalog_next(scan) &&
+				  DatumGetInt64(scan->row.values[STAGE_RUN]) == run_id;
+
+	catalog_end(scan);
+	return is_own;
+}
+
 /* Before a run goes on. Returns true if a crash has undone all its packages. */
 bool
 stage_restart(const Target *target, int64 run_id)
@@ -196,7 +208,7 @@ stage_restart(const Target *target, int64 run_id)
 	if (found)
 		return false;
 
-	target_purge(target);
+	(void) target_purge(target);
 	mark_stage(target->table, run_id, false);
 	return true;
 }

@@ -21,7 +21,9 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "internals/compat.h"
 #include "support/catalog.h"
+#include "worklist/codec.h"
 #include "worklist/store.h"
 
 enum WorklistColumn
@@ -60,9 +62,8 @@ struct ListWriter
 	Relation index;
 	BulkInsertState bulk;
 	Chunk *chunk;
-	TupleDesc columns;
+	Codec *codec;
 
-	MemoryContext context;
 	MemoryContext buffers; /* of the segments' bytes */
 	MemoryContext row_context;
 	OpenSegment *segments;
@@ -71,7 +72,7 @@ struct ListWriter
 
 /* Must precede the query that yields the rows, which may run in parallel. */
 ListWriter *
-worklist_writer_begin(int64 run_id, bool is_secured)
+worklist_writer_begin(int64 run_id, TupleDesc columns, bool is_secured)
 {
 	ListWriter *writer = palloc0(sizeof(ListWriter));
 
@@ -86,7 +87,7 @@ worklist_writer_begin(int64 run_id, bool is_secured)
 	writer->chunk = palloc(CHUNK_HEADER + CHUNK_BYTES);
 	writer->chunk->format = CHUNK_FORMAT;
 	writer->chunk->is_secured = is_secured;
-	writer->context = CurrentMemoryContext;
+	writer->codec = codec_create(columns);
 	writer->buffers = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec segments", ALLOCSET_DEFAULT_SIZES);
 	writer->row_context = AllocSetContextCreate(
@@ -162,38 +163,25 @@ segment_bytes(ListWriter *writer, int segment)
 	return &writer->segments[segment].bytes;
 }
 
-/* The first columns of the row, with no pointer into a TOAST table. */
+/* A row as it is stored, with no pointer into a TOAST table. */
 static MinimalTuple
-listed_tuple(ListWriter *writer, TupleTableSlot *row, int natts)
+stored_tuple(TupleDesc columns, Datum *values, bool *nulls)
 {
-	HeapTuple tuple;
+	HeapTuple tuple = heap_form_tuple(columns, values, nulls);
 
-	if (writer->columns == NULL)
-	{
-		MemoryContext old = MemoryContextSwitchTo(writer->context);
-
-		writer->columns = CreateTemplateTupleDesc(natts);
-		for (int n = 1; n <= natts; n++)
-			TupleDescCopyEntry(writer->columns, n, row->tts_tupleDescriptor, n);
-		MemoryContextSwitchTo(old);
-	}
-
-	tuple = heap_form_tuple(writer->columns, row->tts_values, row->tts_isnull);
 	if (HeapTupleHasExternal(tuple))
-		tuple = toast_flatten_tuple(tuple, writer->columns);
-
-	/* A MinimalTuple is the tail of a heap tuple, with its length in front. */
-	((MinimalTuple) ((char *) tuple->t_data + MINIMAL_TUPLE_OFFSET))->t_len =
-		tuple->t_len - MINIMAL_TUPLE_OFFSET;
-	return (MinimalTuple) ((char *) tuple->t_data + MINIMAL_TUPLE_OFFSET);
+		tuple = toast_flatten_tuple(tuple, columns);
+	return minimal_tuple_from_heap_tuple(tuple);
 }
 
-/* Add the first "natts" columns of a deformed row to a segment. */
+/* Add a row, of the columns that the writer has been given, to a segment. */
 void
-worklist_write(ListWriter *writer, int segment, TupleTableSlot *row, int natts)
+worklist_write(ListWriter *writer, int segment, Datum *values, bool *nulls)
 {
 	MemoryContext old = MemoryContextSwitchTo(writer->row_context);
-	MinimalTuple tuple = listed_tuple(writer, row, natts);
+	MinimalTuple tuple =
+		stored_tuple(writer->codec->stored,
+					 codec_encode(writer->codec, values, nulls), nulls);
 	StringInfo bytes = segment_bytes(writer, segment);
 	const char *next = (const char *) tuple;
 	int left = (int) tuple->t_len;
@@ -227,12 +215,23 @@ worklist_writer_end(ListWriter *writer)
 	CommandCounterIncrement();
 }
 
-/* Hand over the whole tuples at the front of the bytes, and keep the rest. */
-static int64
-take_tuples(StringInfo bytes, TupleTableSlot *slot,
-			void (*take)(TupleTableSlot *, void *), void *arg)
+typedef struct ListReader
 {
-	int64 rows = 0;
+	Codec *codec;
+	StringInfoData bytes; /* read, and not handed over yet */
+	TupleTableSlot *slot;
+	MemoryContext row_context;
+	ListedRowHandler take;
+	void *arg;
+} ListReader;
+
+/* Hand over the whole tuples at the front of the bytes, and keep the rest. */
+static void
+take_tuples(ListReader *reader)
+{
+	StringInfo bytes = &reader->bytes;
+	TupleTableSlot *slot = reader->slot;
+	MemoryContext old = MemoryContextSwitchTo(reader->row_context);
 	int done = 0;
 	uint32 length;
 
@@ -242,32 +241,38 @@ take_tuples(StringInfo bytes, TupleTableSlot *slot,
 		if (length > bytes->len - done)
 			break;
 		ExecStoreMinimalTuple(
-			memcpy(palloc(length), bytes->data + done, length), slot, true);
-		take(slot, arg);
+			memcpy(palloc(length), bytes->data + done, length), slot, false);
+		slot_getallattrs(slot);
+		reader->take(
+			codec_decode(reader->codec, slot->tts_values, slot->tts_isnull),
+			slot->tts_isnull, reader->arg);
 		done += (int) length;
-		rows++;
 	}
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(reader->row_context);
 	bytes->len -= done;
 	memmove(bytes->data, bytes->data + done, bytes->len);
-	return rows;
 }
 
 /*
- * Pass each row of a segment to "take", in a slot for MinimalTuples, and count
- * them.  A list does not change while packages read it, so the scan can do
- * without MVCC, under which serializable packages would conflict.
+ * Pass each row of a segment to "take".  A list does not change while packages
+ * read it, so the scan can do without MVCC, under which serializable packages
+ * would conflict.
  */
-int64
-worklist_read(int64 run_id, int segment, TupleTableSlot *slot,
-			  void (*take)(TupleTableSlot *, void *), void *arg)
+void
+worklist_read(int64 run_id, int segment, TupleDesc columns,
+			  ListedRowHandler take, void *arg)
 {
 	Datum keys[] = {Int64GetDatum(run_id), Int32GetDatum(segment)};
 	CatalogScan *scan =
 		catalog_scan("worklist", "worklist_pkey", 2, keys, SnapshotSelf);
-	StringInfoData bytes;
-	int64 rows = 0;
+	ListReader reader = {codec_create(columns), .take = take, .arg = arg};
 
-	initStringInfo(&bytes);
+	initStringInfo(&reader.bytes);
+	reader.slot =
+		MakeSingleTupleTableSlot(reader.codec->stored, &TTSOpsMinimalTuple);
+	reader.row_context = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec listed rows", ALLOCSET_DEFAULT_SIZES);
 	while (catalog_next(scan))
 	{
 		Chunk *chunk =
@@ -281,14 +286,15 @@ worklist_read(int64 run_id, int segment, TupleTableSlot *slot,
 					   (long long) run_id),
 				errdetail(
 					"It was dumped by a role that is subject to row security, or on a machine of another kind."));
-		appendBinaryStringInfoNT(&bytes, chunk->bytes,
+		appendBinaryStringInfoNT(&reader.bytes, chunk->bytes,
 								 (int) (VARSIZE(chunk) - CHUNK_HEADER));
-		rows += take_tuples(&bytes, slot, take, arg);
+		take_tuples(&reader);
 	}
 	catalog_end(scan);
-	Assert(bytes.len == 0);
-	pfree(bytes.data);
-	return rows;
+	Assert(reader.bytes.len == 0);
+	pfree(reader.bytes.data);
+	ExecDropSingleTupleTableSlot(reader.slot);
+	MemoryContextDelete(reader.row_context);
 }
 
 void

@@ -9,7 +9,6 @@
 #define PARTEXEC_WORKLIST_STORE_H
 
 #include "executor/tuptable.h"
-#include "utils/tuplestore.h"
 
 /* What a run stores beside its list, to know later whether it still applies. */
 typedef struct ListRecord
@@ -22,14 +21,18 @@ typedef struct ListRecord
 
 typedef struct ListWriter ListWriter;
 
-extern ListWriter *worklist_writer_begin(int64 run_id, bool is_secured);
-extern void worklist_write(ListWriter *writer, int segment, TupleTableSlot *row,
-						   int natts);
+/* The values last only for the call. */
+typedef void (*ListedRowHandler)(Datum *values, bool *nulls, void *arg);
+
+extern ListWriter *worklist_writer_begin(int64 run_id, TupleDesc columns,
+										 bool is_secured);
+extern void worklist_write(ListWriter *writer, int segment, Datum *values,
+						   bool *nulls);
 extern void worklist_end_segment(ListWriter *writer, int segment);
 extern void worklist_writer_end(ListWriter *writer);
 
-extern int64 worklist_read(int64 run_id, int segment, TupleTableSlot *slot,
-						   void (*take)(TupleTableSlot *, void *), void *arg);
+extern void worklist_read(int64 run_id, int segment, TupleDesc columns,
+						  ListedRowHandler take, void *arg);
 extern void worklist_delete(int64 run_id);
 
 #endif

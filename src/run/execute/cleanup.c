@@ -4,57 +4,14 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_depend.h"
-#include "catalog/pg_namespace.h"
 #include "commands/prepare.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "utils/portal.h"
 
 #include "internals/compat.h"
 #include "run/execute/runner.h"
-
-/* The ObjectAddress of all that is in this connection's temporary schema. */
-List *
-temporary_objects(void)
-{
-	List *objects = NIL;
-	Oid schema;
-	Oid toast_schema;
-	ScanKeyData keys[2];
-	Relation depend;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	GetTempNamespaceState(&schema, &toast_schema);
-	if (!OidIsValid(schema))
-		return NIL;
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber,
-				F_OIDEQ, ObjectIdGetDatum(NamespaceRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber,
-				F_OIDEQ, ObjectIdGetDatum(schema));
-	depend = table_open(DependRelationId, AccessShareLock);
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL,
-							  lengthof(keys), keys);
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		ObjectAddress *object = palloc(sizeof(ObjectAddress));
-
-		ObjectAddressSet(*object, ((Form_pg_depend) GETSTRUCT(tuple))->classid,
-						 ((Form_pg_depend) GETSTRUCT(tuple))->objid);
-		objects = lappend(objects, object);
-	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
-	return objects;
-}
 
 static void
 drop_new_temporary_objects(List *before)

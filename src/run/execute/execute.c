@@ -1,26 +1,27 @@
 /*
  * execute.c
- *	  Executing the statements of a run for the current package.
+ *	  Executing the statements of a run's section for the current package.
  *
- * A statement that writes without regard to its package would do the same work
- * once for each.  Where that does not show in the statement, it shows here, and
- * the package is rolled back.
+ * In a script that is run as written, a statement that writes without regard to
+ * its package would do the same work once for each.  Where that has not shown in
+ * the statement, it shows here, and the package is rolled back.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "parser/parsetree.h"
-#include "tcop/tcopprot.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
 #include "internals/compat.h"
 #include "package/current.h"
 #include "partitioning/limit.h"
-#include "run/prepare/script.h"
+#include "run/execute/execute.h"
 
 /* What the statements of one package have done so far. */
 typedef struct Pass
@@ -30,8 +31,9 @@ typedef struct Pass
 	ParamListInfo parameters;
 	bool replays;
 	bool rows_wait; /* in a recording of this pass's own */
+	Temporaries temporaries;
+	Snapshot shared_snapshot; /* of a script that moves rows */
 
-	int position;		 /* of the current statement, from 1 */
 	bool tied;			 /* some statement is tied to the package */
 	bool tied_temporary; /* and has used a temporary table */
 	bool has_written;
@@ -44,7 +46,7 @@ typedef struct Pass
 static uint64 rows_written = 0;
 
 static bool
-writes_lasting_rows(const PlannedStmt *plan)
+plan_writes_lasting_rows(const PlannedStmt *plan)
 {
 	return plan->commandType != CMD_SELECT && plan->resultRelations != NIL &&
 		   get_rel_persistence(
@@ -56,109 +58,19 @@ writes_lasting_rows(const PlannedStmt *plan)
 void
 count_rows_written(const QueryDesc *query)
 {
-	if (writes_lasting_rows(query->plannedstmt))
+	if (plan_writes_lasting_rows(query->plannedstmt))
 		rows_written += query->estate->es_processed;
 }
 
-static ParamListInfo
-package_parameters(const Script *script)
-{
-	const PackageValues *values = &current_package->values;
-	ParamListInfo list = makeParamList(Min(script->parameters, values->count));
-
-	for (int i = 0; i < list->numParams; i++)
-		list->params[i] = (ParamExternData){values->values[i], false,
-											PARAM_FLAG_CONST, values->types[i]};
-	return list;
-}
-
-/* Do the rows of statement number n go to the target, perhaps by way of a table? */
-static bool
-feeds_target(const Script *script, int n)
-{
-	Statement *statement = list_nth(script->statements, n);
-	List *later = script_relations(script, n + 1);
-	ListCell *lc;
-
-	foreach(lc, list_difference_oid(script_relations_written(script, n + 1),
-									script_relations_written(script, n)))
-	{
-		if (any_overlaps(later, lfirst_oid(lc)))
-			return true;
-	}
-	return statement->fills_target ||
-		   changes_only_temporary(statement->raw->stmt);
-}
-
 static void
-check_groupings(const Script *script, int n, List *queries)
-{
-	const Run *run = script->run;
-	ListCell *lc;
-
-	foreach(lc, feeds_target(script, n) ? queries : NIL)
-	{
-		Query *query = lfirst(lc);
-		ListCell *inner;
-
-		foreach(inner, query->commandType == CMD_UTILITY
-						   ? statement_queries(query)
-						   : list_make1(query))
-			target_check_grouping(&run->target, lfirst(inner),
-								  script_relations_written(script, n),
-								  run->plan.partitioning,
-								  current_package->filters);
-	}
-}
-
-/* A function may take a new snapshot, and a foreign server knows of none. */
-static bool
-sees_deletion(List *queries)
-{
-	return has_hidden_reads((Node *) queries) ||
-		   (queries != NIL && reads_foreign_table(linitial(queries)));
-}
-
-static bool
-replaces_slice(const Pass *pass, const Statement *statement)
-{
-	return statement->fills_target &&
-		   pass->script->run->target.method == MODE_REPLACE;
-}
-
-/* Not before it is due, as it may need what earlier statements create. */
-static void
-prepare(const Pass *pass, Statement *statement)
-{
-	const char *sql = pass->script->run->request.sql;
-	Oid *types = current_package->values.types;
-	int count = pass->parameters->numParams;
-	RawStmt *raw =
-		statement_to_run(pass->script, statement, &current_package->values);
-	CachedPlanSource *plans =
-		CreateCachedPlan(raw, sql, CreateCommandTag(raw->stmt));
-	List *queries = pg_analyze_and_rewrite_fixedparams(copyObject(raw), sql,
-													   types, count, NULL);
-
-	if (current_package->filters != NIL &&
-		list_length(pass->script->statements) > 1 && !pass->replays)
-		check_groupings(pass->script, pass->position - 1, queries);
-	statement->sees_deletion = replaces_slice(pass, statement) &&
-							   !pass->replays && sees_deletion(queries);
-
-	CompleteCachedPlan(plans, queries, NULL, types, count, NULL, NULL, 0,
-					   false);
-	SaveCachedPlan(plans);
-	statement->plans = plans;
-	statement->selection.text = plans->query_string;
-}
-
-static void
-attach_sink(const Pass *pass, const Statement *statement, QueryDesc *insert)
+attach_sink(const Pass *pass, const Statement *statement, const Ready *ready,
+			QueryDesc *insert)
 {
 	BufFile *recording = pass->execution->recording;
 
-	if (recording != NULL && list_length(statement->plans->query_list) > 1)
+	if (recording != NULL &&
+		(list_length(ready->plans) > 1 || insert->operation != CMD_INSERT ||
+		 target_has_rules(&pass->script->run->target)))
 		ereport(ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change a target that has rules in one step"));
 
@@ -168,8 +80,10 @@ attach_sink(const Pass *pass, const Statement *statement, QueryDesc *insert)
 					 sizeof(int));
 		sink_record(insert, recording);
 	}
-	else if (insert->operation == CMD_INSERT && insert->plannedstmt->canSetTag)
-		sink_write(insert, statement->plans->query_list, recording);
+	else if (insert->operation == CMD_INSERT &&
+			 insert->plannedstmt->canSetTag &&
+			 !insert->plannedstmt->hasModifyingCTE)
+		sink_write(insert, ready->evaluated, recording);
 }
 
 /* A user's own INSERT of many rows is written like that into a target. */
@@ -185,27 +99,28 @@ inserts_query(const PlannedStmt *plan)
 
 /* Returns the rows that it has processed. */
 static uint64
-execute_plan(Pass *pass, const Statement *statement, PlannedStmt *plan)
+execute_plan(Pass *pass, const Statement *statement, const Ready *ready,
+			 PlannedStmt *plan)
 {
+	const char *text = pass->script->run->request.sql;
 	QueryDesc *query;
 	uint64 rows;
 
 	if (plan->commandType == CMD_UTILITY)
 	{
-		ProcessUtility(plan, statement->selection.text, true,
-					   PROCESS_UTILITY_QUERY, pass->parameters, NULL,
-					   None_Receiver, NULL);
+		ProcessUtility(plan, text, true, PROCESS_UTILITY_QUERY,
+					   pass->parameters, NULL, None_Receiver, NULL);
 		return 0;
 	}
 
-	query = CreateQueryDesc(plan, statement->selection.text,
-							GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-							pass->parameters, NULL, 0);
+	query = CreateQueryDesc(
+		plan, text, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+		pass->parameters, ready->listed ? ready->listed->environment : NULL, 0);
 	ExecutorStart(query, 0);
 	if (statement->fills_target)
-		attach_sink(pass, statement, query);
+		attach_sink(pass, statement, ready, query);
 	else if (inserts_query(plan))
-		sink_write(query, statement->plans->query_list, NULL);
+		sink_write(query, ready->evaluated, NULL);
 	ExecutorRun(query, ForwardScanDirection, 0, true);
 	rows = plan->canSetTag ? query->estate->es_processed : 0;
 	ExecutorFinish(query);
@@ -218,20 +133,92 @@ execute_plan(Pass *pass, const Statement *statement, PlannedStmt *plan)
 }
 
 /*
+ * A script that copies rows and then deletes them must delete just those that it
+ * has copied, so it has one snapshot.  If another transaction updates one in
+ * between, the DELETE fails as under REPEATABLE READ.  The next attempt then keeps
+ * writers off the table, and so cannot fail in that way.
+ */
+static bool
+deletes_as_copied(const Pass *pass, const PlannedStmt *plan)
+{
+	return pass->script->run->plan.section.moves_rows &&
+		   current_package->attempt == 1 &&
+		   (plan->commandType == CMD_DELETE || plan->commandType == CMD_MERGE ||
+			plan->hasModifyingCTE);
+}
+
+static void
+keep_writers_off(const Script *script)
+{
+	ListCell *lc;
+
+	foreach(lc, script->statements)
+	{
+		Node *node = ((Statement *) lfirst(lc))->raw->stmt;
+		RangeVar *name = IsA(node, DeleteStmt) ? ((DeleteStmt *) node)->relation
+						 : IsA(node, MergeStmt) ? ((MergeStmt *) node)->relation
+												: NULL;
+		Oid table =
+			name ? RangeVarGetRelid(name, AccessShareLock, true) : InvalidOid;
+		ListCell *member;
+
+		if (!OidIsValid(table) ||
+			pg_class_aclcheck(table, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+			continue;
+		foreach(member, find_all_inheritors(table, NoLock, NULL))
+			LockRelationOid(lfirst_oid(member), ShareRowExclusiveLock);
+	}
+}
+
+static uint64
+execute_in_isolation(Pass *pass, const Statement *statement, const Ready *ready,
+					 PlannedStmt *plan)
+{
+	int isolation = XactIsoLevel;
+	volatile uint64 rows = 0;
+
+	if (!deletes_as_copied(pass, plan))
+		return execute_plan(pass, statement, ready, plan);
+
+	XactIsoLevel = Max(isolation, XACT_REPEATABLE_READ);
+	PG_TRY();
+	{
+		rows = execute_plan(pass, statement, ready, plan);
+	}
+	PG_FINALLY();
+	{
+		XactIsoLevel = isolation;
+	}
+	PG_END_TRY();
+	return rows;
+}
+
+/*
  * The first statement keeps the command id of the level's snapshot, so it does
  * not see other packages even if they have run in the same transaction.  Without
  * a target, the level has a snapshot only for that statement's spool.
  */
 static void
-push_snapshot(const Pass *pass, const Statement *statement)
+push_snapshot(Pass *pass, const Statement *statement)
 {
+	const Run *run = pass->script->run;
 	bool is_first = statement == linitial(pass->script->statements);
-	Snapshot level = is_first || pass->script->run->target.name
-						 ? pass->execution->snapshot
-						 : NULL;
+	Snapshot shared = (is_first || run_fills_target(run)) &&
+							  run->plan.section.list.storage == NULL
+						  ? pass->execution->snapshot
+						  : NULL;
 
-	PushCopiedSnapshot(level ? level : GetTransactionSnapshot());
-	if (level == NULL || !is_first)
+	if (run->plan.section.moves_rows && !pass->replays &&
+		walkable_part(statement->raw->stmt) != NULL)
+	{
+		if (pass->shared_snapshot == NULL)
+			pass->shared_snapshot =
+				RegisterSnapshot(shared ? shared : GetTransactionSnapshot());
+		shared = pass->shared_snapshot;
+	}
+
+	PushCopiedSnapshot(shared ? shared : GetTransactionSnapshot());
+	if (shared == NULL || !is_first)
 		UpdateActiveSnapshotCommandId();
 }
 
@@ -240,7 +227,7 @@ static void
 count_rows(Pass *pass, const Statement *statement, const PlannedStmt *plan,
 		   uint64 rows, uint64 nested)
 {
-	if (pass->execution->only_records &&
+	if (pass->script->run->plan.commits == COMMITS_RECORDED && !pass->replays &&
 		(plan->hasModifyingCTE ||
 		 nested > (statement->fills_target ? rows : 0)))
 		ereport(
@@ -253,7 +240,7 @@ count_rows(Pass *pass, const Statement *statement, const PlannedStmt *plan,
 		pass->returned = rows;
 	if (statement->fills_target)
 		pass->written = 0;
-	if (statement->fills_target || writes_lasting_rows(plan))
+	if (statement->fills_target || plan_writes_lasting_rows(plan))
 	{
 		pass->has_written = true;
 		pass->written += rows;
@@ -267,70 +254,100 @@ count_rows(Pass *pass, const Statement *statement, const PlannedStmt *plan,
 					pass->script->run->request.max_rows);
 }
 
+/* The query's snapshot still shows the slice; if not, its rows must wait. */
+static void
+make_room_in_target(Pass *pass, const Statement *statement, const Ready *ready)
+{
+	const Target *target = &pass->script->run->target;
+	Execution *execution = pass->execution;
+	Spool *source = spool_to_scan;
+
+	if (!statement->fills_target || target->method != MODE_REPLACE)
+		return;
+	if (statement->sees_deletion && ready->feed == NULL &&
+		execution->recording == NULL)
+	{
+		execution->recording = BufFileCreateTemp(false);
+		pass->rows_wait = true;
+	}
+	if (execution->recording == NULL || pass->replays)
+		execution->rows_deleted = slice_clear(target, execution->slice);
+	spool_to_scan = source;
+}
+
+/* Later statements of a split must know what the temporary tables now hold. */
+static void
+note_temporaries(Pass *pass, const Statement *statement, const Ready *ready)
+{
+	Oid created =
+		pass->replays ? InvalidOid : temporary_created(statement->raw->stmt);
+	ListCell *lc;
+
+	if (OidIsValid(created))
+		pass->temporaries.tables =
+			lappend_oid(pass->temporaries.tables, created);
+	foreach(lc, ready->splits)
+	{
+		if (pass->temporaries.tables != NIL)
+			(void) temporaries_note(&pass->temporaries, lfirst(lc), created);
+	}
+}
+
+/* The statement's snapshot is taken once planning has locked its tables. */
 static void
 execute_statement(Pass *pass, Statement *statement)
 {
-	const Run *run = pass->script->run;
-	CachedPlan *plans;
+	Spool *spool = statement == linitial(pass->script->statements)
+					   ? pass->execution->spool
+					   : NULL;
+	Ready ready =
+		statement_ready(pass->script, statement, spool, &pass->temporaries);
 	ListCell *lc;
 
 	push_snapshot(pass, statement);
-	if (statement->plans == NULL)
-		prepare(pass, statement);
+	if (ready.feed != NULL)
+		ready.listed = worklist_compute(
+			ready.listing, pass->script->run->request.sql, ready.feed);
+	make_room_in_target(pass, statement, &ready);
 
-	/* The query's snapshot still shows the slice; if not, its rows must wait. */
-	if (statement->sees_deletion && pass->execution->recording == NULL)
+	foreach(lc, ready.plans)
 	{
-		pass->execution->recording = BufFileCreateTemp(false);
-		pass->rows_wait = true;
-	}
-	if (replaces_slice(pass, statement) &&
-		(pass->execution->recording == NULL || pass->replays))
-		slice_clear(&run->target, pass->execution->slice);
-
-	selection_expect(&statement->selection,
-					 statement == linitial(pass->script->statements)
-						 ? pass->execution->spool
-						 : NULL);
-	plans = GetCachedPlan(statement->plans, pass->parameters,
-						  CurrentResourceOwner, NULL);
-
-	foreach(lc, plans->stmt_list)
-	{
+		PlannedStmt *plan = lfirst(lc);
 		uint64 before = rows_written;
 		uint64 rows;
 
 		if (foreach_current_index(lc) > 0)
 			UpdateActiveSnapshotCommandId();
-		rows = execute_plan(pass, statement, lfirst(lc));
-		if (((PlannedStmt *) lfirst(lc))->canSetTag)
-			count_rows(pass, statement, lfirst(lc), rows,
-					   rows_written - before);
+		rows = execute_in_isolation(pass, statement, &ready, plan);
+		if (plan->canSetTag)
+			count_rows(pass, statement, plan, rows, rows_written - before);
 		CommandCounterIncrement();
 	}
 
-	ReleaseCachedPlan(plans, CurrentResourceOwner);
-	selection_expect(NULL, NULL);
+	if (ready.cached != NULL)
+		ReleaseCachedPlan(ready.cached, CurrentResourceOwner);
+	if (ready.listed != NULL)
+		tuplestore_end(ready.listed->rows);
+	routing_expect(NULL, false);
+	spool_to_scan = NULL;
 	PopActiveSnapshot();
+	note_temporaries(pass, statement, &ready);
 }
 
 pg_noreturn static void
 refuse_repeated_work(const char *subject)
 {
-	ereport(
-		ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("%s does not depend on its package", subject),
-		errdetail("Every package would repeat the same work."),
-		errhint(
-			"Read the source, or use $1, partexec.in_package() or partexec.partition_id()."));
+	ereport(ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s does not depend on its package", subject),
+			errdetail("Every package would repeat the same work."),
+			errhint("Leave out \"by\", and it is done once."));
 }
 
+/* For a script that is run as written. */
 static void
 execute_and_judge(Pass *pass, Statement *statement)
 {
 	bool several = list_length(pass->script->statements) > 1;
-	bool is_private = several && (IsA(statement->raw->stmt, VacuumStmt) ||
-								  changes_only_temporary(statement->raw->stmt));
 	CommandId command = GetCurrentCommandId(false);
 	int flags = MyXactFlags;
 	bool used_temporary;
@@ -346,49 +363,61 @@ execute_and_judge(Pass *pass, Statement *statement)
 	statement->consults = current_package->consulted ||
 						  (statement->consults && pass->execution->plans_kept);
 	tied = statement->consults || statement->parameters > 0 ||
-		   statement->selection.tie != TIE_NONE ||
-		   current_package->partitioning->ncuts == 0 ||
+		   statement->dependence != DEPENDS_UNSEEN ||
 		   (pass->tied_temporary && used_temporary);
 
-	if (several && !tied && !is_private && !pass->locked_rows &&
+	if (several && !tied && !statement->is_private && !pass->locked_rows &&
 		GetCurrentCommandId(false) != command)
 		refuse_repeated_work(
-			psprintf("statement %d writes, but", pass->position));
+			psprintf("statement %d writes, but", statement->number));
 	pass->tied |= tied;
 	pass->tied_temporary |= tied && used_temporary;
+}
+
+static void
+check_written_script(const Pass *pass)
+{
+	if (!pass->tied)
+		refuse_repeated_work("the statement");
+	if (current_package->filters_met !=
+		(UINT64CONST(1) << list_length(current_package->filters)) - 1)
+		ereport(
+			ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("there is no place in the statement for the run's %s",
+				   pass->script->run->request.delta ? "delta" : "mask"),
+			errhint("Use partexec.in_package() on the source's own columns."));
 }
 
 /* Needs an active snapshot. */
 void
 script_execute(Script *script, Execution *execution)
 {
+	const Run *run = script->run;
 	ErrorContextCallback callback = {error_context_stack, sql_error_position,
-									 script->run->request.sql};
+									 run->request.sql};
 	Pass pass = {script, execution, package_parameters(script)};
-	uint64 all_filters =
-		(UINT64CONST(1) << list_length(current_package->filters)) - 1;
+	bool is_written = run->plan.section.strategy == STRATEGY_AS_WRITTEN;
 	ListCell *lc;
+
+	if (run->plan.section.moves_rows && current_package->attempt > 1)
+		keep_writers_off(script);
 
 	error_context_stack = &callback;
 	foreach(lc, script->statements)
 	{
-		pass.position++;
-		execute_and_judge(&pass, lfirst(lc));
+		if (is_written)
+			execute_and_judge(&pass, lfirst(lc));
+		else
+			execute_statement(&pass, lfirst(lc));
 	}
 	error_context_stack = callback.previous;
+	UnregisterSnapshot(pass.shared_snapshot);
 
-	if (!pass.tied)
-		refuse_repeated_work("the statement");
-	if (current_package->filters_met != all_filters)
-		ereport(
-			ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("there is no place in the statement for the run's %s",
-				   script->run->request.delta ? "delta" : "mask"),
-			errhint("Use partexec.in_package() on the source's own columns."));
-
+	if (is_written)
+		check_written_script(&pass);
 	if (!pass.has_written)
 		check_row_limit(current_package->package, "returns", pass.returned,
-						script->run->request.max_rows);
+						run->request.max_rows);
 	execution->rows = pass.has_written ? pass.written : pass.returned;
 
 	if (pass.rows_wait)
@@ -409,43 +438,4 @@ script_replay(Script *script, Execution *execution)
 	script->replay.fills_target = true;
 	execute_statement(&pass, &script->replay);
 	execution->rows = pass.written;
-}
-
-/*
- * Plan the first statement for the current package, and execute nothing.
- * Returns the queries that it is rewritten to.
- */
-List *
-script_probe(Script *script, Routing *probe, Tie *tie)
-{
-	Statement *first = linitial(script->statements);
-	RawStmt *raw = statement_to_run(script, first, &current_package->values);
-	List *queries = statement_queries(
-		statement_analyze(script, raw, &current_package->values));
-	Selection selection = first->selection;
-
-	selection.text = script->run->request.sql;
-	selection_probe(&selection, queries, package_parameters(script), probe);
-	*tie = selection.tie;
-	return queries;
-}
-
-static void
-release_statement(Statement *statement)
-{
-	if (statement->plans != NULL)
-		DropCachedPlan(statement->plans);
-	statement->plans = NULL;
-}
-
-/* Drop the cached plans, also after an error. */
-void
-script_release(Script *script)
-{
-	ListCell *lc;
-
-	selection_expect(NULL, NULL);
-	foreach(lc, script->statements)
-		release_statement(lfirst(lc));
-	release_statement(&script->replay);
 }

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "pgstat.h"
+#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -24,6 +25,7 @@
 #include "run/execute/runner.h"
 #include "run/prepare/maintenance.h"
 #include "run/schedule/waiting.h"
+#include "support/catalog.h"
 
 /* A package this short is not worth a plan of its own for the next one. */
 #define QUICK_MSECS 20
@@ -43,6 +45,7 @@ typedef struct Task
 	Activity activity;
 	int attempts;  /* since the run was last started */
 	bool was_done; /* before that */
+	bool lost_deadlock;
 	int backoff_ms;
 } Task;
 
@@ -58,14 +61,28 @@ runner_create(Run *run, RunSlot *slot)
 	runner->current.owner = run->owner;
 	runner->current.partitioning = run->plan.partitioning;
 	runner->current.filters = filters_load(run);
+	runner->current.may_move_keys =
+		run->plan.section.strategy == STRATEGY_WORKLIST ||
+		run->plan.section.strategy == STRATEGY_WHOLE;
+	runner->current.is_chosen = run->request.by == NULL ||
+								run_has_sections(run) ||
+								runner->current.may_move_keys;
 	runner->reader =
 		package_reader_create(run->id, run->plan.partitioning, NULL);
-	runner->script = script_parse(run);
-	runner->maintenance = maintenance_statement(runner->script);
+	runner->script = script_of_section(run);
+	runner->maintenance =
+		run_has_sections(run) ? NULL : maintenance_statement(runner->script);
 	runner->temporary = temporary_objects();
 	runner->context = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec package", ALLOCSET_DEFAULT_SIZES);
 	return runner;
+}
+
+/* If so, the first failure ends the work, and is left for the caller to log. */
+bool
+runner_commits_together(const Runner *runner)
+{
+	return run_is_serial(runner->run) || runner->phase == PHASE_REPLAY;
 }
 
 /* Before the process does anything but packages. */
@@ -140,6 +157,13 @@ check_rows_selected(Runner *runner, const Package *package, const Spool *spool)
 {
 	const Run *run = runner->run;
 
+	if (run->plan.section.strategy == STRATEGY_WORKLIST)
+	{
+		check_row_limit(package, "selects", package->rows,
+						run->request.max_rows);
+		return;
+	}
+
 	/* A table that has grown a little is still far from a limit of billions. */
 	if (!runner->quick || run->request.max_rows < row_limit(0))
 		runner->must_count =
@@ -170,8 +194,6 @@ execute(Task *task, Execution *execution)
 	}
 	else
 	{
-		execution->only_records =
-			runner->phase == PHASE_RECORD && !runner->all_or_nothing;
 		if (runner->phase == PHASE_RECORD)
 			BufFileWrite(execution->recording, &runner->entry,
 						 offsetof(LogEntry, failure));
@@ -192,6 +214,22 @@ log_outcome(Runner *runner, Status status)
 	log_write(runner->run->id, &runner->entry, !runner->is_logged);
 }
 
+/*
+ * Packages that cascade or count into the same rows can deadlock with each other.
+ * One that has lost is tried again while no other runs, so it cannot lose again.
+ */
+static void
+wait_for_turn(const Task *task)
+{
+	const Runner *runner = task->runner;
+
+	if (runner->host == HOST_WORKER)
+		LockDatabaseObject(catalog_relation("queue"), (Oid) runner->run->id, 0,
+						   task->lost_deadlock || runner->deadlocks > 1
+							   ? ExclusiveLock
+							   : ShareLock);
+}
+
 static void
 attempt(void *arg)
 {
@@ -209,9 +247,10 @@ attempt(void *arg)
 	if (task->package == NULL)
 		read_package(task);
 	level_keep_locks(runner);
+	wait_for_turn(task);
 
 	/* Packages use all cores, and parallel workers would know no package. */
-	if (runner->run->plan.partitioning->ncuts > 0)
+	if (runner->run->plan.section.strategy != STRATEGY_WHOLE)
 		max_parallel_workers_per_gather = 0;
 
 	announce_attempt(task);
@@ -221,7 +260,8 @@ attempt(void *arg)
 								   ? 0
 								   : runner->run->request.timeout_ms);
 	runner->entry.rows = (int64) execute(task, &execution);
-	if (!runner->run->in_transaction && !runner->all_or_nothing)
+	runner->entry.rows_deleted = (int64) execution.rows_deleted;
+	if (!runner_commits_together(runner))
 		AfterTriggerFireDeferred();
 	(void) alarm_stop(ALARM_PACKAGE);
 	clean_up_after_package(runner->temporary);
@@ -255,8 +295,7 @@ attempt_maintenance(void *arg)
 
 	announce_attempt(task);
 	alarm_start(ALARM_PACKAGE, runner->run->request.timeout_ms);
-	maintain_partition(runner->run, runner->maintenance,
-					   task->package->terms[0]->partition);
+	maintain_package(runner->run, runner->maintenance, task->package);
 	(void) alarm_stop(ALARM_PACKAGE);
 
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -293,7 +332,8 @@ try_package(Task *task)
 	error_context_stack = callback.previous;
 	max_parallel_workers_per_gather = parallel_workers;
 	package_leave();
-	selection_expect(NULL, NULL);
+	routing_expect(NULL, false);
+	spool_to_scan = NULL;
 	if (IsBackgroundWorker)
 		LockReleaseSession(USER_LOCKMETHOD);
 	return error;
@@ -308,7 +348,9 @@ note_error(Task *task, ErrorData *error)
 	bool timed_out = alarm_stop(ALARM_PACKAGE) &&
 					 error->sqlerrcode == ERRCODE_QUERY_CANCELED;
 
-	runner->entry.rows = 0;
+	runner->entry.rows = runner->entry.rows_deleted = 0;
+	task->lost_deadlock |= error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+	runner->deadlocks += error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
 	if (stop >= STOP_CANCELLED ||
 		(error->sqlerrcode == ERRCODE_QUERY_CANCELED && !timed_out &&
 		 !IsBackgroundWorker))
@@ -413,6 +455,7 @@ count_package(const Task *task)
 	{
 		successes->succeeded++;
 		successes->rows += runner->entry.rows;
+		successes->rows_deleted += runner->entry.rows_deleted;
 	}
 	slot_count(runner->slot, &change);
 }
@@ -451,7 +494,7 @@ run_package(Task *task)
 		}
 	}
 
-	if (error != NULL && runner->all_or_nothing)
+	if (error != NULL && runner_commits_together(runner))
 		return error;
 	if (error == NULL && runner->phase == PHASE_RECORD)
 		runner->entry.status = STATUS_PENDING;

@@ -7,7 +7,7 @@
 
 #include "package/current.h"
 #include "run/log/log.h"
-#include "run/prepare/script.h"
+#include "run/execute/execute.h"
 #include "run/schedule/pool.h"
 #include "run/schedule/transact.h"
 #include "storage/sharedfileset.h"
@@ -42,8 +42,6 @@ typedef struct Runner
 	Host host;
 	Phase phase;
 
-	/* The first failure ends the work, and is left for the caller to log. */
-	bool all_or_nothing;
 	LogEntry entry;
 	bool is_logged;		  /* the package has a row from before a resume */
 	Progress uncommitted; /* counts once the leader's transaction commits */
@@ -56,6 +54,7 @@ typedef struct Runner
 	MemoryContext context; /* of one package */
 	bool quick;			   /* was the last package? */
 	bool must_count;	   /* could a package exceed the row limit? */
+	int deadlocks;		   /* that its packages have lost */
 	bool keeps_locks;	   /* those of the level */
 } Runner;
 
@@ -64,6 +63,7 @@ extern Runner *runner_create(Run *run, RunSlot *slot);
 extern ErrorData *runner_work(Runner *runner, TimestampTz until);
 extern void runner_log_failure(void *arg); /* a Runner */
 extern void runner_rest(Runner *runner);
+extern bool runner_commits_together(const Runner *runner);
 
 /* level.c */
 extern Level *level_create(int first, int end, Snapshot snapshot);
@@ -80,7 +80,6 @@ extern bool route_needs_snapshot(Runner *runner, int first, int end);
 extern void route_level(Runner *runner);
 
 /* cleanup.c */
-extern List *temporary_objects(void);
 extern void clean_up_after_package(List *temporary);
 
 #endif

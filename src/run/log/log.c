@@ -143,6 +143,20 @@ log_reset_unsuccessful(int64 run_id)
 	catalog_end(scan);
 }
 
+/* Remove the rows of the packages with higher ids than this. */
+void
+log_delete_after(int64 run_id, int partition_id)
+{
+	CatalogScan *scan = scan_log(run_id, 0, NULL);
+
+	while (catalog_next(scan))
+	{
+		if (DatumGetInt32(scan->row.values[LOG_PARTITION_ID]) > partition_id)
+			catalog_delete(scan);
+	}
+	catalog_end(scan);
+}
+
 /* In the order of partition_id. */
 List *
 log_entries(int64 run_id, Snapshot snapshot)

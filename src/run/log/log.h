@@ -35,7 +35,10 @@ typedef struct LogEntry
 } LogEntry;
 
 /* packages.c */
-extern void packages_store(Run *run, List *packages, List *filters);
+extern void filters_store(const Run *run, List *filters);
+extern void packages_number(const Run *run, List *packages);
+extern void packages_store(Run *run, List *packages);
+extern void packages_forget(Run *run);
 extern PackageReader *package_reader_create(int64 run_id,
 											const Partitioning *partitioning,
 											Snapshot snapshot);
@@ -48,6 +51,7 @@ extern bool log_find(int64 run_id, int partition_id, LogEntry *entry);
 extern void log_write(int64 run_id, const LogEntry *entry, bool is_first);
 extern void log_reset(int64 run_id, const LogEntry *entry);
 extern void log_reset_unsuccessful(int64 run_id);
+extern void log_delete_after(int64 run_id, int partition_id);
 extern List *log_entries(int64 run_id, Snapshot snapshot);
 extern Tally log_tally(int64 run_id, Snapshot snapshot,
 					   LogEntry *first_failure);

@@ -63,12 +63,9 @@ compare_turns(const ListCell *left, const ListCell *right)
 	return a->id - b->id;
 }
 
-/* Also sets what the run's own row says about its packages. */
 void
-packages_store(Run *run, List *packages, List *filters)
+filters_store(const Run *run, List *filters)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "partexec chunk", ALLOCSET_DEFAULT_SIZES);
 	int nestlevel = portable_settings_push();
 	List *texts = NIL;
 	ListCell *lc;
@@ -77,25 +74,77 @@ packages_store(Run *run, List *packages, List *filters)
 		texts = lappend(texts, filter_encode(lfirst(lc)));
 	if (texts != NIL)
 		store_chunk(run->id, FILTER_CHUNK, texts);
+	settings_pop(nestlevel);
+}
 
+/* With several sections, ids have no gaps, so that the next can go on from them. */
+void
+packages_number(const Run *run, List *packages)
+{
+	ListCell *lc;
+
+	foreach(lc, packages)
+	{
+		if (run_has_sections(run))
+			((Package *) lfirst(lc))->id = foreach_current_index(lc) + 1;
+	}
+}
+
+/* Remove a chunk, and return what it had. */
+static List *
+take_chunk(int64 run_id, int chunk)
+{
+	Datum keys[] = {Int64GetDatum(run_id), Int32GetDatum(chunk)};
+	List *texts = load_chunk(run_id, chunk, NULL);
+
+	catalog_delete_all("package_chunk", "package_chunk_pkey", 2, keys);
+	return texts;
+}
+
+/* A section's packages are named after its statement, and follow those before. */
+static char *
+encode_in_section(const Run *run, const Package *package)
+{
+	Package stored = *package;
+
+	stored.id += run->plan.section.first_package;
+	if (run_has_sections(run))
+		stored.name = psprintf("%d: %s", run->plan.section.first_statement + 1,
+							   package->name);
+	return package_encode(run->plan.partitioning, &stored);
+}
+
+/* Add the current section's packages, and set what the run's row says about them. */
+void
+packages_store(Run *run, List *packages)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "partexec chunk", ALLOCSET_DEFAULT_SIZES);
+	int nestlevel = portable_settings_push();
+	int first = run->plan.packages;
+	List *texts = packages != NIL && first % CHUNK_SIZE != 0
+					  ? take_chunk(run->id, first / CHUNK_SIZE)
+					  : NIL;
+	ListCell *lc;
+
+	Assert(first == run->plan.section.first_package);
 	list_sort(packages, compare_turns);
-	run->plan.packages = list_length(packages);
-	texts = NIL;
+	run->plan.packages += list_length(packages);
 	foreach(lc, packages)
 	{
 		Package *package = lfirst(lc);
-		int end = foreach_current_index(lc) + 1;
+		ListCell *next = lnext(packages, lc);
+		int end = first + foreach_current_index(lc) + 1;
 		MemoryContext old;
 
 		run->plan.weight += package->rows + 1;
-		if (end == run->plan.packages ||
-			((Package *) list_nth(packages, end))->level != package->level)
+		if (next == NULL || ((Package *) lfirst(next))->level != package->level)
 			run->plan.level_ends =
 				lappend(run->plan.level_ends, psprintf("%d", end));
 
 		old = MemoryContextSwitchTo(scratch);
-		texts = lappend(texts, package_encode(run->plan.partitioning, package));
-		if (end == run->plan.packages || end % CHUNK_SIZE == 0)
+		texts = lappend(texts, encode_in_section(run, package));
+		if (next == NULL || end % CHUNK_SIZE == 0)
 		{
 			CHECK_FOR_INTERRUPTS();
 			store_chunk(run->id, (end - 1) / CHUNK_SIZE, texts);
@@ -106,6 +155,27 @@ packages_store(Run *run, List *packages, List *filters)
 	}
 	settings_pop(nestlevel);
 	MemoryContextDelete(scratch);
+}
+
+/* Remove the packages of the current section, and their log. */
+void
+packages_forget(Run *run)
+{
+	int first = run->plan.section.first_package;
+
+	for (int chunk = first / CHUNK_SIZE;
+		 chunk * CHUNK_SIZE < run->plan.packages; chunk++)
+	{
+		List *kept = list_truncate(take_chunk(run->id, chunk),
+								   Max(first - chunk * CHUNK_SIZE, 0));
+
+		if (kept != NIL)
+			store_chunk(run->id, chunk, kept);
+	}
+	log_delete_after(run->id, first);
+	run->plan.packages = first;
+	run->plan.weight = 0;
+	run->plan.level_ends = NIL;
 }
 
 PackageReader *

@@ -22,7 +22,8 @@ const char *const status_names[] = {"pending",	   "queued", "running",
 									"succeeded",   "failed", "cancelled",
 									"interrupted", NULL};
 
-const char *const strategy_names[] = {"whole", "split", "worklist", NULL};
+const char *const strategy_names[] = {"whole", "split", "worklist",
+									  "as written", NULL};
 
 static const char *const commits_names[] = {"per package", "recorded", "serial",
 											"serial recorded", NULL};
@@ -104,6 +105,7 @@ static const struct
 	{offsetof(Run, plan.section.first_statement), FIELD_INT32},
 	{offsetof(Run, plan.section.later_statements), FIELD_INT32},
 	{offsetof(Run, plan.section.first_package), FIELD_INT32},
+	{offsetof(Run, plan.section.moves_rows), FIELD_BOOL},
 	{offsetof(Run, plan.section.list.layout), FIELD_TEXT},
 	{offsetof(Run, plan.section.list.storage), FIELD_TEXT},
 	{offsetof(Run, plan.section.list.census), FIELD_TEXT},
@@ -255,6 +257,7 @@ run_delete(int64 run_id)
 {
 	Datum key = Int64GetDatum(run_id);
 
+	worklist_delete(run_id);
 	catalog_delete_all("message_log", "message_log_run", 1, &key);
 	catalog_delete_all("package_log", "package_log_pkey", 1, &key);
 	catalog_delete_all("package_chunk", "package_chunk_pkey", 1, &key);

@@ -1,334 +1,324 @@
 /*
  * choose.c
- *	  Choosing a partitioning for a run that names none.
+ *	  The cheapest strategy that is right, for statements with no "by".
+ *
+ * An UPDATE, DELETE or MERGE is cut into short transactions unless its tables are
+ * tiny.  Only a primary key can split it, as other connections may change any
+ * other column meanwhile; a worklist does the rest.
  */
 #include "postgres.h"
 
 #include <math.h>
 
-#include "access/relation.h"
-#include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
 
-#include "analysis/reads.h"
-#include "package/guard.h"
-#include "package/in_package.h"
-#include "package/selection.h"
+#include "run/prepare/preparation.h"
 
-/* Ranges: enough to keep all workers busy to the end, in short transactions. */
-#define RANGES_PER_WORKER 4
-#define MIN_RANGE_ROWS 1000
-#define MAX_RANGE_ROWS 100000
-#define MAX_RANGES 100000
+/* Of the splits that are right, so many are compared by their costs. */
+#define MAX_SPLITS_COSTED 3
 
-/* Below this, a range of keys has rows in most pages. */
-#define MIN_CORRELATION 0.5
+/* Below this, the plain statement is done before other workers would be up. */
+#define SMALL_COST 1000
 
-/* Where each package scans the table or a spool of it, few are best. */
-#define MAX_SCANNING_ROWS 10000000
+/* The planner overrates an index scan of rows that are in memory. */
+#define SPLIT_ADVANTAGE 0.75
 
-typedef struct Chooser
+#define NO_PREFERENCE (-1)
+
+static int debug_strategy = NO_PREFERENCE;
+
+static const struct config_enum_entry debug_strategies[] = {
+	{"none", NO_PREFERENCE, false},
+	{"split", STRATEGY_SPLIT, false},
+	{"worklist", STRATEGY_WORKLIST, false},
+	{"whole", STRATEGY_WHOLE, false},
+	{NULL, 0, false}};
+
+void
+choose_init(void)
 {
-	List *statements;
-	int workers;
-	Oid target;
-	List *target_columns; /* that the keys must be named like; NIL allows all */
-	Query *upserted;	  /* the query whose rows are upserted, if any */
-	const char *problem;  /* with the first candidate */
-	Partitioning *single; /* one package, if no more will do */
-} Chooser;
+	DefineCustomEnumVariable(
+		"partexec.debug_strategy",
+		"For tests: prefers a strategy for runs with no \"by\", where it is right.",
+		NULL, &debug_strategy, NO_PREFERENCE, debug_strategies, PGC_USERSET,
+		GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"partexec.debug_package_rows",
+		"For tests: sets the rows of each package in runs with no \"by\".",
+		NULL, &debug_package_rows, 0, 0, PG_INT32_MAX, PGC_USERSET,
+		GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
 
-static int
-compare_sizes(const ListCell *a, const ListCell *b)
+/* For explain(). */
+void
+note_rejection(Preparation *preparation, const char *what, const char *why)
 {
-	double left = source_rows(lfirst_oid(a));
-	double right = source_rows(lfirst_oid(b));
+	preparation->notes =
+		lappend(preparation->notes, psprintf("%s: %s", what, why));
+}
 
-	return (left < right) - (left > right);
+/* It has no cut, but knows the source of the run's masks and delta. */
+Choice
+whole_choice(const Preparation *preparation, List *previews)
+{
+	Choice choice = {STRATEGY_WHOLE, previews, palloc0(sizeof(Partitioning))};
+
+	choice.partitioning->source = preparation->source;
+	if (run_is_whole(preparation->run))
+		choice.partitioning->name = preparation->run->request.by->name;
+	choice.moves_rows = moves_rows(preparation, previews);
+	return choice;
+}
+
+static List *
+sources_for(const Preparation *preparation, List *previews)
+{
+	return OidIsValid(preparation->source)
+			   ? list_make1_oid(preparation->source)
+			   : tables_involved(preparation, previews, false);
+}
+
+/* Would any other key of the same table meet the same problem? */
+static bool
+is_final_problem(const char *problem)
+{
+	return strcmp(problem, "LIMIT spans packages") == 0 ||
+		   strcmp(problem, "an aggregate spans packages") == 0 ||
+		   strcmp(problem, SPLIT_DOES_NOT_READ) == 0;
+}
+
+/* Find the table's best key under which the statements can be split. */
+static bool
+find_split(Preparation *preparation, List *previews, Oid source,
+		   bool only_primary, Choice *choice)
+{
+	const char *last = "";
+	ListCell *lc;
+
+	foreach(lc, candidate_keys(source))
+	{
+		const char *problem;
+
+		CHECK_FOR_INTERRUPTS();
+		if (only_primary &&
+			!bms_is_subset(column_set(lfirst(lc)),
+						   column_set(primary_key_columns(source))))
+			continue;
+		*choice = (Choice){.previews = previews,
+						   .partitioning = partitioning_by(
+							   preparation, previews, source, lfirst(lc))};
+		if (choice->partitioning == NULL)
+			continue;
+		problem = judge_split(preparation, choice);
+		if (problem == NULL)
+			return true;
+
+		if (strcmp(problem, last) != 0)
+			note_rejection(
+				preparation,
+				psprintf("split of %s", cut_description(choice->partitioning)),
+				problem);
+		if (is_final_problem(problem))
+			break;
+		last = problem;
+	}
+	return false;
+}
+
+static bool
+is_tiny(const Preparation *preparation, Oid table)
+{
+	return source_pages(table) >= 0 &&
+		   source_rows(table) <= (double) fewest_rows(preparation, table);
+}
+
+static bool
+cheapest_split(Preparation *preparation, List *previews, const Estimate *plain,
+			   bool only_primary, Choice *best)
+{
+	int costed = 0;
+	ListCell *lc;
+
+	foreach(lc, sources_for(preparation, previews))
+	{
+		Choice choice;
+
+		/* A table of one package is as good as none, once there is another. */
+		if (costed == MAX_SPLITS_COSTED ||
+			(costed > 0 && is_tiny(preparation, lfirst_oid(lc))) ||
+			!find_split(preparation, previews, lfirst_oid(lc), only_primary,
+						&choice))
+			continue;
+		choice.cost = cost_of_split(preparation, &choice, plain);
+		if (costed++ == 0 || choice.cost < SPLIT_ADVANTAGE * best->cost)
+			*best = choice;
+	}
+	return costed > 0;
+}
+
+static bool
+all_tables_are_tiny(const Preparation *preparation, List *previews)
+{
+	ListCell *lc;
+
+	foreach(lc, tables_involved(preparation, previews, false))
+	{
+		if (!is_tiny(preparation, lfirst_oid(lc)))
+			return false;
+	}
+	return true;
+}
+
+/* The planner does not know what users' functions and triggers cost. */
+static bool
+has_unknown_costs(List *previews)
+{
+	ListCell *lc;
+	ListCell *footprint;
+	ListCell *function;
+
+	foreach(lc, previews)
+	{
+		foreach(footprint, ((Preview *) lfirst(lc))->footprints)
+		{
+			if (((Footprint *) lfirst(footprint))->row_trigger != NULL)
+				return true;
+			foreach(function, ((Footprint *) lfirst(footprint))->functions)
+			{
+				if (lfirst_oid(function) >= FirstNormalObjectId ||
+					lfirst_oid(function) == F_PG_SLEEP)
+					return true;
+			}
+		}
+	}
+	return false;
 }
 
 /*
- * The table that is changed, or else the largest one, and views as a last
- * resort.
+ * Find a split in which several statements share each package's transaction.
+ * Unless it is wanted at any cost, it must not be much slower than they are.
  */
-static List *
-candidate_sources(List *statements)
+bool
+choose_shared_split(Preparation *preparation, List *previews, bool at_any_cost,
+					Choice *choice)
 {
-	ListCell *lc;
+	Estimate plain;
 
-	foreach(lc, statements)
+	if (debug_strategy == STRATEGY_WHOLE ||
+		(debug_strategy == NO_PREFERENCE &&
+		 all_tables_are_tiny(preparation, previews)))
 	{
-		Query *statement = lfirst(lc);
-		List *relids = relations_read(statement);
-		List *sources;
-		ListCell *relid;
-
-		if (statement->commandType == CMD_UPDATE ||
-			statement->commandType == CMD_DELETE)
-			return list_make1_oid(
-				rt_fetch(statement->resultRelation, statement->rtable)->relid);
-		if (relids == NIL)
-			continue;
-
-		list_sort(relids, compare_sizes);
-		sources = list_make1_oid(linitial_oid(relids));
-		foreach(relid, relids)
-		{
-			if (get_rel_relkind(lfirst_oid(relid)) == RELKIND_VIEW ||
-				statement->commandType == CMD_MERGE)
-				sources = list_append_unique_oid(sources, lfirst_oid(relid));
-		}
-		return sources;
-	}
-	return NIL;
-}
-
-static const char *
-statement_problem(Query *statement, const Partitioning *partitioning)
-{
-	const char *key = assigned_key(statement, partitioning);
-	SourceUse *use =
-		find_source(statement, partitioning->source, partitioning->keys);
-
-	if (key != NULL)
-		return psprintf("it changes \"%s\", and no other column can be the key",
-						key);
-	if (use->reads == 0)
-		return NULL;
-	return selection_problem(statement, use, false);
-}
-
-static const char *
-candidate_problem(const Chooser *chooser, const Partitioning *partitioning)
-{
-	const char *problem = NULL;
-	ListCell *lc;
-
-	foreach(lc, chooser->target_columns ? partitioning->keys : NIL)
-	{
-		if (!list_member_int(
-				chooser->target_columns,
-				get_attnum(chooser->target, ((Key *) lfirst(lc))->name)))
-			return "the target has no column that could be the key";
-	}
-	foreach(lc, chooser->statements)
-		problem =
-			problem ? problem : statement_problem(lfirst(lc), partitioning);
-	return problem;
-}
-
-/* Does a target's column get the key itself, and tell its values apart? */
-static bool
-receives_key(Oid target, const Key *key, List *outputs)
-{
-	AttrNumber attnum = get_attnum(target, key->name);
-	int position = 0;
-	Oid type;
-	int32 typmod;
-	Oid collation;
-
-	for (AttrNumber i = 1; i <= attnum; i++)
-		position += column_exists(target, i);
-	get_atttypetypmodcoll(target, attnum, &type, &typmod, &collation);
-	return list_member_int(outputs, position) &&
-		   key_collation_fits(key, collation);
-}
-
-/* If not, two packages of an upsert could write the same row. */
-static bool
-keeps_to_slices(const Chooser *chooser, const Partitioning *partitioning)
-{
-	SourceUse *use;
-	ListCell *lc;
-
-	if (chooser->upserted == NULL)
+		*choice = whole_choice(preparation, previews);
 		return true;
-	use = find_source(chooser->upserted, partitioning->source,
-					  partitioning->keys);
-	foreach(lc, use->outputs != NULL ? partitioning->keys : NIL)
-	{
-		if (!receives_key(chooser->target, lfirst(lc),
-						  use->outputs[foreach_current_index(lc)]))
-			return false;
 	}
-	return true;
+	if (debug_strategy == STRATEGY_WORKLIST && !at_any_cost)
+		return false;
+
+	plain = estimate_plain(preparation, previews);
+	if (!cheapest_split(preparation, previews, &plain,
+						!at_any_cost && changes_rows(previews), choice))
+		return false;
+	if (at_any_cost || debug_strategy == STRATEGY_SPLIT ||
+		SPLIT_ADVANTAGE * choice->cost < cost_of_whole(&plain) + SMALL_COST)
+		return true;
+	note_rejection(
+		preparation,
+		psprintf("split of %s", cut_description(choice->partitioning)),
+		"it costs more");
+	return false;
 }
 
-static int64
-fewest_packages(const Chooser *chooser, Oid source)
+/* Keep the cheaper of two choices in *best, and say why the other has lost. */
+static void
+compare(Preparation *preparation, Choice *best, const Choice *rival)
 {
-	return Min(chooser->workers, MAX_RANGES) *
-		   (1 + (int64) (source_rows(source) / MAX_SCANNING_ROWS /
-						 chooser->workers));
+	Cost weights[] = {[STRATEGY_WHOLE] = 1,
+					  [STRATEGY_SPLIT] = SPLIT_ADVANTAGE,
+					  [STRATEGY_WORKLIST] = 1};
+	bool wins = best->strategy != debug_strategy &&
+				(rival->strategy == debug_strategy ||
+				 weights[rival->strategy] * rival->cost <
+					 weights[best->strategy] * best->cost);
+	const Choice *loser = wins ? best : rival;
+
+	note_rejection(
+		preparation,
+		loser->strategy == STRATEGY_SPLIT
+			? psprintf("split of %s", cut_description(loser->partitioning))
+			: strategy_names[loser->strategy],
+		isinf(loser->cost) ? "it would be one long transaction"
+						   : psprintf("it would cost %.0f", loser->cost));
+	if (wins)
+		*best = *rival;
 }
 
-/* Short transactions matter where rows are locked. */
-static bool
-only_adds_rows(List *statements)
+/* For one statement, after any SET.  Choice.reason says why only whole is right. */
+Choice
+choose_strategy(Preparation *preparation, List *previews)
 {
+	const Run *run = preparation->run;
+	Choice best = whole_choice(preparation, previews);
+	Choice rival = best;
+	bool changes = changes_rows(previews);
+	bool is_tiny_job;
+	Estimate plain;
+
+	best.reason = ((Preview *) llast(previews))->opacity;
+	if (best.reason != NULL || debug_strategy == STRATEGY_WHOLE)
+		return best;
+
+	plain = estimate_plain(preparation, previews);
+	is_tiny_job = all_tables_are_tiny(preparation, previews) &&
+				  plain.rows <= (double) fewest_rows(preparation, InvalidOid);
+	best.cost = cost_of_whole(&plain);
+	if (debug_strategy == NO_PREFERENCE &&
+		plain.rows <= (double) run->request.max_rows / 2 &&
+		(is_tiny_job ||
+		 (best.cost < SMALL_COST && !changes && !has_unknown_costs(previews))))
+	{
+		note_rejection(preparation, "split and worklist",
+					   "the job is too small");
+		return best;
+	}
+	if (changes || plain.rows > (double) run->request.max_rows / 2)
+		best.cost = INFINITY;
+
+	best.reason = judge_worklist(preparation, &rival);
+	if (best.reason != NULL)
+		note_rejection(preparation, "worklist", best.reason);
+	else
+	{
+		rival.cost = cost_of_worklist(preparation, &plain, changes);
+		compare(preparation, &best, &rival);
+	}
+
+	if (cheapest_split(preparation, previews, &plain,
+					   changes && best.reason == NULL, &rival))
+	{
+		if (has_unknown_costs(previews) &&
+			list_length(rival.division->packages) > 1)
+			rival.cost = Min(rival.cost, best.cost);
+		compare(preparation, &best, &rival);
+	}
+	return best;
+}
+
+/* A column that "by" could name for these statements, or NULL. */
+const char *
+working_key(Preparation *preparation, List *previews)
+{
+	Preparation without_by = *preparation;
 	ListCell *lc;
 
-	foreach(lc, statements)
+	without_by.given = NULL;
+	foreach(lc, sources_for(preparation, previews))
 	{
-		Query *statement = lfirst(lc);
+		Choice choice;
 
-		if ((statement->commandType != CMD_SELECT &&
-			 statement->commandType != CMD_INSERT) ||
-			statement->onConflict != NULL || statement->hasModifyingCTE ||
-			statement->rowMarks != NIL ||
-			contain_volatile_functions((Node *) statement))
-			return false;
-	}
-	return true;
-}
-
-static int64
-range_rows(const Chooser *chooser, Oid source, AttrNumber attnum)
-{
-	double rows = source_rows(source);
-	double size = rows / RANGES_PER_WORKER / chooser->workers;
-
-	/* A little more than a share, as the last range gets what is left. */
-	if (size > MAX_RANGE_ROWS && only_adds_rows(chooser->statements) &&
-		chooser->target_columns == NIL &&
-		fabs(column_correlation(source, attnum)) < MIN_CORRELATION)
-		return (int64) (1.05 * rows /
-						(double) fewest_packages(chooser, source));
-	return (int64) Max(Min(Max(size, MIN_RANGE_ROWS), MAX_RANGE_ROWS),
-					   rows / MAX_RANGES);
-}
-
-/* The partitioning by these columns if it serves, or NULL. */
-static Partitioning *
-try_cut(Chooser *chooser, Oid source, Method method, List *attnums)
-{
-	Cut cut = {.method = method, .attnums = attnums, .roughly = true};
-	Partitioning *partitioning;
-	const char *problem;
-	ListCell *lc;
-
-	foreach(lc, attnums)
-	{
-		TypeCacheEntry *type =
-			lookup_type_cache(getBaseType(get_atttype(source, lfirst_int(lc))),
-							  TYPECACHE_LT_OPR | TYPECACHE_HASH_EXTENDED_PROC);
-
-		if (!column_is_readable(source, lfirst_int(lc)) ||
-			!OidIsValid(method == METHOD_HASH ? type->hash_extended_proc
-											  : type->lt_opr))
-			return NULL;
-	}
-
-	cut.size = method == METHOD_HASH
-				   ? fewest_packages(chooser, source)
-				   : range_rows(chooser, source, linitial_int(attnums));
-	partitioning = partitioning_of_cut(source, &cut);
-	partitioning_open(partitioning);
-	problem = candidate_problem(chooser, partitioning);
-	chooser->problem = chooser->problem ? chooser->problem : problem;
-	if (problem != NULL)
-		return NULL;
-	if (keeps_to_slices(chooser, partitioning))
-		return partitioning;
-
-	if (method == METHOD_HASH && chooser->single == NULL)
-	{
-		partitioning->cuts[0].size = 1;
-		chooser->single = partitioning;
+		if (find_split(&without_by, previews, lfirst_oid(lc), false, &choice) &&
+			!partitioning_is_registered(keys_sql(choice.partitioning->keys)))
+			return keys_sql(choice.partitioning->keys);
 	}
 	return NULL;
-}
-
-/* The source's columns, those with the most values first. */
-static List *
-columns_by_variety(Oid source)
-{
-	Relation rel = relation_open(source, AccessShareLock);
-	List *attnums = NIL;
-
-	for (AttrNumber attnum = 1; attnum <= RelationGetNumberOfAttributes(rel);
-		 attnum++)
-	{
-		int position = 0;
-
-		if (!column_exists(source, attnum))
-			continue;
-		while (position < list_length(attnums) &&
-			   column_variety(source, list_nth_int(attnums, position)) >=
-				   column_variety(source, attnum))
-			position++;
-		attnums = list_insert_nth_int(attnums, position, attnum);
-	}
-	relation_close(rel, NoLock);
-	return attnums;
-}
-
-static Partitioning *
-choose_for_source(Chooser *chooser, Oid source)
-{
-	List *primary = primary_key_columns(source);
-	Partitioning *found =
-		primary ? try_cut(chooser, source, METHOD_ROWS, primary) : NULL;
-	List *columns = found ? NIL : columns_by_variety(source);
-	ListCell *lc;
-
-	foreach(lc, columns)
-	{
-		if (found == NULL && column_is_indexed(source, lfirst_int(lc)))
-			found = try_cut(chooser, source, METHOD_ROWS,
-							list_make1_int(lfirst_int(lc)));
-	}
-	foreach(lc, columns)
-	{
-		if (found == NULL)
-			found = try_cut(chooser, source, METHOD_HASH,
-							list_make1_int(lfirst_int(lc)));
-	}
-	return found;
-}
-
-/*
- * Returns an open partitioning under which the rewritten statements give their
- * plain result.  The keys are among the target's columns, if any are listed.
- */
-Partitioning *
-choose_partitioning(List *statements, int workers, Oid target,
-					List *target_columns, Query *upserted)
-{
-	Chooser chooser = {statements, workers, target, target_columns, upserted};
-	List *sources = candidate_sources(statements);
-	ListCell *lc;
-
-	foreach(lc, statements)
-	{
-		if (calls_in_package(lfirst(lc)))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a statement that uses in_package needs \"by\""));
-	}
-	if (sources == NIL)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot choose a partitioning, as the statement shows no table"),
-			errhint("Pass \"by\"; partexec.whole() makes one package."));
-
-	foreach(lc, sources)
-	{
-		Partitioning *found = choose_for_source(&chooser, lfirst_oid(lc));
-
-		if (found != NULL)
-			return found;
-	}
-
-	if (chooser.single != NULL)
-		return chooser.single;
-	if (chooser.problem == NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg(
-				"cannot choose a partitioning, as no column of \"%s\" can be read as a key",
-				get_rel_name(linitial_oid(sources))));
-	refuse_selection(chooser.problem);
 }

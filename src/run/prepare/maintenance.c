@@ -39,7 +39,9 @@ maintenance_statement(const Script *script)
 
 	return list_length(script->statements) == 1 &&
 				   (IsA(statement, VacuumStmt) || IsA(statement, ReindexStmt) ||
-					IsA(statement, IndexStmt))
+					IsA(statement, IndexStmt) ||
+					(IsA(statement, DropStmt) &&
+					 ((DropStmt *) statement)->concurrent))
 			   ? statement
 			   : NULL;
 }
@@ -65,13 +67,15 @@ maintenance_commits(Node *statement)
 		return false;
 	if (IsA(statement, VacuumStmt))
 		return ((VacuumStmt *) statement)->is_vacuumcmd;
-	return IsA(statement, IndexStmt)
-			   ? ((IndexStmt *) statement)->concurrent
-			   : has_option(((ReindexStmt *) statement)->params,
-							"concurrently");
+	if (IsA(statement, IndexStmt))
+		return ((IndexStmt *) statement)->concurrent;
+	if (IsA(statement, DropStmt))
+		return true;
+	return ((ReindexStmt *) statement)->relation == NULL ||
+		   has_option(((ReindexStmt *) statement)->params, "concurrently");
 }
 
-/* Where the statement names its table or index. */
+/* Where the statement names its one table or index; NULL if it does not. */
 static RangeVar **
 relation_field(Node *statement)
 {
@@ -84,10 +88,7 @@ relation_field(Node *statement)
 		list_length(((VacuumStmt *) statement)->rels) == 1)
 		return &linitial_node(VacuumRelation, ((VacuumStmt *) statement)->rels)
 					->relation;
-
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s in a run must name one partitioned table",
-				   CreateCommandName(statement)));
+	return NULL;
 }
 
 static Oid
@@ -96,21 +97,38 @@ named_relation(Node *statement)
 	return RangeVarGetRelid(*relation_field(statement), AccessShareLock, false);
 }
 
+/* The partitioned table whose partitions the statement is about, if any. */
+static Oid
+partitioned_table(Node *statement)
+{
+	Oid named;
+	Oid table;
+
+	if (relation_field(statement) == NULL || !(*relation_field(statement))->inh)
+		return InvalidOid;
+	named = named_relation(statement);
+	table = OidIsValid(IndexGetRelation(named, true))
+				? IndexGetRelation(named, true)
+				: named;
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ? table
+															   : InvalidOid;
+}
+
+/* A package for each partition, or one for a statement on anything else. */
 Partitioning *
 maintenance_partitioning(const Run *run, Node *statement)
 {
-	Oid named = named_relation(statement);
-	Oid indexed = IndexGetRelation(named, true);
+	const Partitioning *by = run->request.by;
+	Oid table = run_is_whole(run) ? InvalidOid : partitioned_table(statement);
 	Cut cut = {.method = METHOD_PARTITION};
-	Partitioning *partitioning =
-		partitioning_of_cut(OidIsValid(indexed) ? indexed : named, &cut);
+	Partitioning *partitioning = OidIsValid(table)
+									 ? partitioning_of_cut(table, &cut)
+									 : palloc0(sizeof(Partitioning));
 
 	if (run->request.masks != NIL || run->request.delta != NULL ||
-		!(*relation_field(statement))->inh ||
-		(run->request.by != NULL &&
-		 (run->request.by->ncuts != 1 ||
-		  run->request.by->cuts[0].method != METHOD_PARTITION ||
-		  run->request.by->source != partitioning->source)))
+		(by != NULL && !run_is_whole(run) &&
+		 (by->ncuts != 1 || by->cuts[0].method != METHOD_PARTITION ||
+		  by->source != table)))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("%s can only be run on the whole partitions of its table",
@@ -124,7 +142,7 @@ maintenance_partitioning(const Run *run, Node *statement)
 			errdetail(
 				"It cannot run inside a transaction block or a procedure."));
 
-	partitioning->name = run->request.by ? run->request.by->name : NULL;
+	partitioning->name = by ? by->name : NULL;
 	partitioning_open(partitioning);
 	return partitioning;
 }
@@ -172,8 +190,6 @@ rehearse_index(void *arg)
 	index->relation->inh = false;
 	index->concurrent = false;
 	execute_command(command->run, (Node *) index);
-	ereport(ERROR, errcode(ERRCODE_TRANSACTION_ROLLBACK),
-			errmsg_internal("rehearsal"));
 }
 
 /* The packages that have something to do. */
@@ -183,18 +199,15 @@ maintenance_packages(Run *run, Node *statement, List *packages)
 	IndexStmt *index =
 		IsA(statement, IndexStmt) ? (IndexStmt *) statement : NULL;
 	Command command = {run, statement};
-	ErrorData *error =
-		index ? try_in_subtransaction(rehearse_index, &command) : NULL;
 
-	if (index == NULL)
+	run->plan.appends = index != NULL;
+	if (index == NULL || run->plan.partitioning->ncuts == 0)
 		return packages;
-	if (error->sqlerrcode != ERRCODE_TRANSACTION_ROLLBACK)
-		ReThrowError(error);
+	rehearse(rehearse_index, &command);
 	if (run->request.package_names != NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("CREATE INDEX needs all packages"));
 
-	run->plan.appends = true;
 	return index->if_not_exists &&
 				   OidIsValid(get_relname_relid(
 					   index->idxname,
@@ -237,12 +250,20 @@ index_for_partition(const Run *run, IndexStmt *index, Oid partition)
 	return (Node *) index;
 }
 
+/* Run the statement for one package: on its partition, or else as it is. */
 void
-maintain_partition(const Run *run, Node *statement, Oid partition)
+maintain_package(const Run *run, Node *statement, const Package *package)
 {
 	Node *copy = copyObject(statement);
+	Oid partition =
+		package->terms[0] ? package->terms[0]->partition : InvalidOid;
 	Oid relid = partition;
 
+	if (!OidIsValid(partition))
+	{
+		execute_command(run, copy);
+		return;
+	}
 	if (IsA(copy, ReindexStmt) &&
 		((ReindexStmt *) copy)->kind == REINDEX_OBJECT_INDEX)
 		relid = index_of_partition(named_relation(statement), partition);
@@ -283,6 +304,8 @@ analyze_parents(const Run *run, VacuumStmt *vacuum)
 void
 maintain_parent(Run *run, Node *statement)
 {
+	if (run->plan.partitioning->ncuts == 0)
+		return;
 	if (IsA(statement, VacuumStmt) &&
 		(!((VacuumStmt *) statement)->is_vacuumcmd ||
 		 has_option(((VacuumStmt *) statement)->options, "analyze")))

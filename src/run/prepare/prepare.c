@@ -1,102 +1,23 @@
 /*
  * prepare.c
- *	  Checking a run, and settling its packages and its target.
+ *	  Checking a run, and settling the strategy, packages and target of a section.
  *
- * All of it happens in one transaction, so a run that is refused has done
- * nothing.
+ * The first section is prepared in one transaction, so a run that is refused has
+ * done nothing.  A worklist is filled afterwards, by list.c.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
-#include "package/current.h"
-#include "package/guard.h"
-#include "partitioning/divide.h"
+#include "analysis/conflicts.h"
 #include "partitioning/mask.h"
-#include "partitioning/names.h"
-#include "run/log/history.h"
 #include "run/log/log.h"
 #include "run/prepare/maintenance.h"
+#include "run/prepare/preparation.h"
 #include "run/prepare/succession.h"
-
-#define OTHERS_IN_TARGET                                                       \
-	"others => 'include' deletes them, and others => 'skip' keeps them."
-
-typedef struct Preparation
-{
-	Run *run;
-	Script *script;
-	Node *maintenance;
-	TargetUse use;
-	List *named;	  /* those of use.reads that are no guess */
-	bool hides_reads; /* a function gets at the package's rows */
-
-	/* For the target, as analyzed; NULL if that cannot be done yet. */
-	Query *query;
-} Preparation;
-
-static void
-settle_target(Run *run)
-{
-	Target *target = &run->target;
-
-	target->method = target->mode;
-	target->table =
-		target->mode == MODE_STAGE ? stage_table(target->name) : target->name;
-
-	/* A stage that exists keeps its table unless all of it is made anew. */
-	if (target->mode == MODE_STAGE && target->table != NULL &&
-		(run->request.masks != NIL || run->request.package_names != NIL))
-		target->method = MODE_REPLACE;
-	else if (target->mode == MODE_STAGE && target->table != NULL &&
-			 target->atomic)
-		target->method = MODE_PURGE;
-
-	if (target->mode == MODE_CREATE &&
-		OidIsValid(target_relation(target->name, true)))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation %s already exists", target->name));
-}
-
-static bool
-makes_table(const Target *target)
-{
-	return target->method == MODE_CREATE || target->method == MODE_STAGE;
-}
-
-static Partitioning *
-choose(const Preparation *preparation)
-{
-	const Run *run = preparation->run;
-	List *columns = run->target.name ? target_key_columns(&run->target) : NIL;
-	List *queries = NIL;
-	Query *upserted = NULL;
-	ListCell *lc;
-
-	if (preparation->script->parameters > 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a statement that uses $1 needs \"by\""));
-
-	foreach(lc, script_foreseeable(preparation->script))
-	{
-		Statement *statement = lfirst(lc);
-
-		queries = list_concat(queries,
-							  statement_queries(statement_analyze(
-								  preparation->script, statement->raw, NULL)));
-		if (statement->fills_target && run->target.method == MODE_UPSERT)
-			upserted = llast(queries);
-	}
-	return choose_partitioning(
-		queries, run->request.workers,
-		columns ? target_relation(run->target.table, false) : InvalidOid,
-		columns, upserted);
-}
 
 /* An open copy, so that the run's "by" stays as it was given. */
 static Partitioning *
@@ -110,6 +31,17 @@ open_at_grain(const Run *run, int grain)
 	return partitioning;
 }
 
+static bool
+target_has_keys(const Target *target, List *keys)
+{
+	List *among = target->method == MODE_UPSERT
+					  ? target_upsert_key(target, MaxHeapAttributeNumber)
+					  : NIL;
+
+	return target_missing_key(target, keys, among) == NULL;
+}
+
+/* By default, the grain is the finest whose keys the target has. */
 static Partitioning *
 open_given(const Run *run)
 {
@@ -117,11 +49,151 @@ open_given(const Run *run)
 		open_at_grain(run, run->request.grain ? run->request.grain : MAX_CUTS);
 
 	if (run->request.grain == 0 && finest->ncuts > 1 &&
-		run->target.name != NULL && !makes_table(&run->target) &&
+		run->target.name != NULL && !target_is_made(&run->target) &&
 		!target_has_keys(&run->target, finest->keys) &&
 		target_has_keys(&run->target, finest->cuts[0].keys))
 		return open_at_grain(run, 1);
 	return finest;
+}
+
+static bool
+has_filters(const Run *run)
+{
+	return run->request.masks != NIL || run->request.delta != NULL;
+}
+
+static void
+open_filter_keys(void *arg)
+{
+	Preparation *preparation = arg;
+	const RunRequest *request = &preparation->run->request;
+
+	preparation->mask_keys = masks_keys(preparation->source, request->masks);
+	preparation->delta_key =
+		request->delta ? delta_key(preparation->source, request->delta) : NIL;
+}
+
+/* The first table that has the columns of the masks and the delta. */
+static void
+find_filter_source(Preparation *preparation)
+{
+	List *tables = tables_involved(preparation, preparation->previews, true);
+	Oid previous = preparation->run->request.delta
+					   ? delta_source_before(preparation->run)
+					   : InvalidOid;
+	ListCell *lc;
+
+	if (tables == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s needs a source, and the statement shows no table",
+					   preparation->run->request.delta ? "delta" : "mask"));
+	if (list_member_oid(tables, previous))
+		tables = lcons_oid(previous, tables);
+
+	foreach(lc, tables)
+	{
+		preparation->source = lfirst_oid(lc);
+		if (succeeds(open_filter_keys, preparation))
+			return;
+	}
+	preparation->source = linitial_oid(tables);
+}
+
+/* Read the masks and move the delta.  Leaves a snapshot active that has its rows. */
+static void
+settle_filters(Preparation *preparation)
+{
+	Run *run = preparation->run;
+	Filter *delta = NULL;
+
+	if (preparation->given != NULL)
+		preparation->source = preparation->given->source;
+	else
+		with_previews(preparation, find_filter_source);
+	open_filter_keys(preparation);
+
+	if (run->request.delta != NULL)
+	{
+		Partitioning of_source = {.source = preparation->source};
+
+		run->request.delta = keys_sql(preparation->delta_key);
+		run->plan.partitioning = &of_source;
+		run->plan.position = delta_position_before(run);
+		run->plan.partitioning = NULL;
+	}
+	if (run->request.delta != NULL && preparation->purpose == PURPOSE_BEGIN)
+		delta = delta_advance(preparation->source, preparation->delta_key,
+							  &run->plan.position);
+	if (delta != NULL && IsolationUsesXactSnapshot())
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"a delta with in_transaction needs the isolation level READ COMMITTED"),
+			errdetail(
+				"The transaction would not see the rows that it has waited for."));
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (preparation->purpose != PURPOSE_CHECK)
+		preparation->masks =
+			masks_read(preparation->source, run->request.masks);
+	preparation->filters = list_copy(preparation->masks);
+	if (delta == NULL)
+		return;
+	delta_check_coverage(run, preparation->given, preparation->masks);
+	preparation->filters = lappend(preparation->filters, delta);
+}
+
+/* Every package must fill the statements' $n, in the same types. */
+static PackageValues *
+parameter_values(const Partitioning *partitioning, List *packages, int needed)
+{
+	PackageValues *first = palloc0(sizeof(PackageValues));
+	ListCell *lc;
+
+	foreach(lc, packages)
+	{
+		Package *package = lfirst(lc);
+		PackageValues values;
+
+		package_values(partitioning, package, &values);
+		if (foreach_current_index(lc) == 0)
+			*first = values;
+		if (values.count < needed ||
+			memcmp(values.types, first->types, needed * sizeof(Oid)) != 0)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("package \"%s\" has no value for $%d", package->name,
+					   values.missing ? Min(values.count + 1, needed) : needed),
+				values.missing ? errdetail("It %s.", values.missing) : 0,
+				errhint("Use partexec.in_package() instead."));
+	}
+
+	/* With no package at all, the keys' own types will do. */
+	for (int i = 0; packages == NIL && i < Min(needed, MAX_PACKAGE_VALUES) &&
+					partitioning->keys != NIL;
+		 i++)
+		first->types[first->count++] =
+			partitioning->cuts[0].method == METHOD_PARTITION
+				? REGCLASSOID
+				: ((Key *) list_nth(
+					   partitioning->keys,
+					   Min(i, list_length(partitioning->keys) - 1)))
+					  ->type->type_id;
+	return first;
+}
+
+/* The statements cannot be analyzed before the packages say what $n are. */
+static void
+settle_parameters(Preparation *preparation)
+{
+	Choice *choice = &preparation->choice;
+
+	choice->partitioning =
+		preparation->given ? preparation->given : preparation->run->request.by;
+	preparation->packages = packages_of(preparation, choice);
+	preparation->values =
+		parameter_values(choice->partitioning, preparation->packages,
+						 preparation->script->parameters);
 }
 
 /* Would ON CONFLICT find each row that the statement has inserted before? */
@@ -148,166 +220,200 @@ meets_own_rows(Query *insert)
 	return primary != NIL;
 }
 
-/* One that is run as written may follow a DELETE, or skip what is there. */
+/* Does some statement delete from the table, or look at what it holds? */
 static bool
-appends_rows(const Script *script, const Statement *statement, Query *query)
+is_guarded_insert(const Preparation *preparation, const Access *insert)
 {
+	ListCell *preview;
 	ListCell *lc;
 
-	if (query->commandType != CMD_INSERT || meets_own_rows(query) ||
-		changes_only_temporary(statement->raw->stmt))
-		return false;
-	if (statement->selection.tie == TIE_AUTOMATIC)
+	foreach(preview, preparation->previews)
+	{
+		Footprint *own = ((Preview *) lfirst(preview))->own;
+
+		if (own == NULL || own->unknown_writer != NULL)
+			return true;
+		foreach(lc, own->reads)
+		{
+			if (relations_overlap(((Access *) lfirst(lc))->relid,
+								  insert->relid) &&
+				!relations_overlap(preparation->choice.partitioning->source,
+								   insert->relid))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Would a package that ran a second time add its rows again? */
+static bool
+appends_rows(const Preparation *preparation)
+{
+	TargetMode method = preparation->run->target.method;
+	ListCell *preview;
+	ListCell *lc;
+
+	if (preparation->run->target.name != NULL && method != MODE_REPLACE &&
+		method != MODE_UPSERT)
 		return true;
-
-	foreach(lc, script->statements)
+	foreach(preview, preparation->previews)
 	{
-		if (lfirst(lc) != statement &&
-			!is_housekeeping(((Statement *) lfirst(lc))->raw->stmt))
-			return false;
+		Footprint *own = ((Preview *) lfirst(preview))->own;
+
+		if (own == NULL)
+			continue;
+		foreach(lc, own->writes)
+		{
+			Access *write = lfirst(lc);
+
+			if (write->cause == CAUSE_STATEMENT &&
+				write->query->commandType == CMD_INSERT &&
+				!list_member_oid(preparation->own_tables, write->relid) &&
+				!meets_own_rows(write->query) &&
+				!is_guarded_insert(preparation, write))
+				return true;
+		}
 	}
-	return !query->hasModifyingCTE && reads_own_writes(query) == NULL;
+	return false;
 }
 
+/* In a script that names its package, that shows only when it runs. */
 static void
-check_query(Preparation *preparation, Statement *statement, Query *query)
+check_filters_have_place(const Preparation *preparation)
 {
-	const char *key = assigned_key(query, preparation->run->plan.partitioning);
-
-	if (key != NULL)
-		refuse_assigned_key(key);
-	select_package(query, &statement->selection);
-
-	preparation->run->plan.appends |=
-		appends_rows(preparation->script, statement, query);
-	preparation->use.reads =
-		list_concat(preparation->use.reads, relations_read(query));
-	preparation->hides_reads |= statement->selection.tie != TIE_AUTOMATIC &&
-								has_hidden_reads((Node *) query);
-}
-
-static void
-check_statement(Preparation *preparation, Statement *statement,
-				const PackageValues *values, bool warn)
-{
-	Query *analyzed =
-		statement_analyze(preparation->script, statement->raw, values);
-	const char *spanning;
+	ListCell *preview;
 	ListCell *lc;
 
-	if (statement->fills_target)
+	if (!has_filters(preparation->run) ||
+		preparation->purpose == PURPOSE_CONTINUE ||
+		preparation->choice.strategy == STRATEGY_AS_WRITTEN)
+		return;
+	foreach(preview, preparation->previews)
 	{
-		preparation->query = analyzed;
-		preparation->use.query = linitial(statement_queries(analyzed));
+		foreach(lc, ((Preview *) lfirst(preview))->queries)
+		{
+			if (select_by_filters(copyObject(lfirst_node(Query, lc)),
+								  preparation->source, preparation->filters))
+				return;
+		}
 	}
-	foreach(lc, statement_queries(analyzed))
-		check_query(preparation, statement, lfirst(lc));
-
-	/*
-	 * A total for each package is what such a statement is usually written for.
-	 */
-	spanning = statement->selection.spanning;
-	if (warn && spanning != NULL && strcmp(spanning, "an aggregate") != 0)
-		ereport(
-			WARNING, errmsg("%s spans packages", spanning),
-			errdetail(
-				"It is computed for each package apart, so the result can differ from that of the statement alone."));
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("there is no place in the statement for the run's %s",
+				   preparation->run->request.delta ? "delta" : "mask"),
+			errdetail("No FROM clause that its rows stem from has \"%s\".",
+					  get_rel_name(preparation->source)));
 }
 
-/* What is not analyzed is likely to read the source, and what it names. */
+/* What needs the previews.  Nothing that it does to the database is kept. */
 static void
-note_unseen_reads(Preparation *preparation)
-{
-	const Script *script = preparation->script;
-	const Partitioning *partitioning = preparation->run->plan.partitioning;
-	int foreseeable = list_length(script_foreseeable(script));
-	List **reads = &preparation->use.reads;
-
-	*reads = list_concat(*reads, script_relations(script, foreseeable));
-	preparation->named = list_copy(*reads);
-	if (partitioning->ncuts > 0 &&
-		(preparation->hides_reads ||
-		 foreseeable < list_length(script->statements)))
-		*reads = list_concat(*reads, relations_beneath(partitioning->source));
-}
-
-/* Judge the statements as a package would, for one that holds no rows. */
-static void
-check_statements(Preparation *preparation, const PackageValues *values,
-				 bool warn)
+settle_section(Preparation *preparation)
 {
 	Run *run = preparation->run;
-	Term nothing = {0};
-	Package empty = {.terms = {&nothing, &nothing}};
-	CurrentPackage current = {.owner = run->owner,
-							  .partitioning = run->plan.partitioning};
-	CurrentPackage *outer = current_package;
-	ListCell *lc;
+	Choice *choice = &preparation->choice;
+	Preview *last;
 
-	/* No plan is made, so the plan cache need not know. */
-	current.package = &empty;
-	current_package = &current;
-	PG_TRY();
-	{
-		foreach(lc, script_foreseeable(preparation->script))
-			check_statement(preparation, lfirst(lc), values, warn);
-	}
-	PG_FINALLY();
-	{
-		current_package = outer;
-	}
-	PG_END_TRY();
-
-	note_unseen_reads(preparation);
 	if (run->target.name != NULL)
-		target_check(&run->target, &preparation->use);
-	if (makes_table(&run->target) && preparation->query == NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot make a target for a query that depends on what earlier statements create"),
-			errhint("Create the table first."));
+		check_target(preparation);
+	decide(preparation);
+	check_filters_have_place(preparation);
+	if (preparation->purpose == PURPOSE_CHECK)
+		return;
+
+	last = llast(choice->previews);
+	run->plan.section.later_statements =
+		list_length(preparation->script->statements) - last->statement->number;
+	run->target.keys = choice->target_keys;
+	if (preparation->values == NULL && (choice->strategy != STRATEGY_WORKLIST ||
+										choice->partitioning->ncuts > 0))
+		preparation->packages = packages_of(preparation, choice);
+	if (last->statement->fills_target)
+		settle_scope(preparation);
+
+	run->plan.commits = settle_commits(preparation);
+	run->plan.appends |= appends_rows(preparation);
+	if (preparation->purpose == PURPOSE_EXPLAIN)
+		explain_choice(preparation);
 }
 
-/* The checks that need no look at the data. */
-static Preparation *
-begin_preparation(Run *run, bool warn)
+static void
+settle_maintenance(Preparation *preparation)
 {
-	Preparation *preparation = palloc0(sizeof(Preparation));
-	TargetUse *use = &preparation->use;
+	Run *run = preparation->run;
+	Choice *choice = &preparation->choice;
 
-	preparation->run = run;
-	preparation->script = script_parse(run);
-	if (!run->in_transaction)
-		script_refuse_temporary(preparation->script);
-	if (run->target.name != NULL)
-		settle_target(run);
+	choice->partitioning = run->plan.partitioning =
+		maintenance_partitioning(run, preparation->maintenance);
+	choice->strategy =
+		choice->partitioning->ncuts > 0 ? STRATEGY_AS_WRITTEN : STRATEGY_WHOLE;
+	run->plan.commits =
+		run->request.all_or_nothing ? COMMITS_SERIAL : COMMITS_PER_PACKAGE;
+	if (preparation->purpose != PURPOSE_CHECK)
+		preparation->packages = maintenance_packages(
+			run, preparation->maintenance, packages_of(preparation, choice));
+	if (preparation->purpose == PURPOSE_EXPLAIN)
+		explain_choice(preparation);
+}
 
-	preparation->maintenance = maintenance_statement(preparation->script);
-	if (preparation->maintenance != NULL)
-		run->plan.partitioning =
-			maintenance_partitioning(run, preparation->maintenance);
-	else
-		run->plan.partitioning =
-			run->request.by ? open_given(run) : choose(preparation);
-	use->partitioning = run->plan.partitioning;
-	use->masks = masks_keys(run->plan.partitioning->source, run->request.masks);
-	use->delta = run->request.delta ? delta_key(run->plan.partitioning->source,
-												run->request.delta)
-									: NIL;
-	use->some_packages = run->request.package_names != NIL;
-	if (use->some_packages && run->request.by == NULL &&
+static void
+check_request(const Preparation *preparation)
+{
+	const Partitioning *by = preparation->run->request.by;
+
+	if (by != NULL && !by->reference)
+		return;
+	if (preparation->script->parameters > 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a statement that uses $1 needs %s",
+					   by ? "a partitioning, such as by_value()" : "\"by\""));
+	if (preparation->run->request.package_names != NIL && by == NULL &&
 		preparation->maintenance == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("packages needs \"by\""));
+}
 
-	if (preparation->script->parameters == 0)
-		check_statements(preparation, NULL, warn);
-	if (run->request.delta != NULL)
+/*
+ * Work out the run's next section.  That sets fields of the run, but stores
+ * nothing.  Needs an active snapshot.
+ */
+Preparation *
+prepare_for(Run *run, Purpose purpose, bool warns)
+{
+	Preparation *preparation = palloc0(sizeof(Preparation));
+
+	*preparation = (Preparation){run, script_parse(run), purpose, warns};
+	preparation->maintenance = maintenance_statement(preparation->script);
+	check_request(preparation);
+	if (purpose != PURPOSE_CONTINUE)
 	{
-		run->request.delta = keys_sql(use->delta);
-		run->plan.position = delta_position_before(run);
+		run->plan.clock = GetCurrentTransactionStartTimestamp();
+		if (!run->in_transaction)
+			script_refuse_temporary(preparation->script);
+		if (run->target.name != NULL)
+			settle_target(run);
 	}
+	if (preparation->maintenance != NULL)
+	{
+		settle_maintenance(preparation);
+		return preparation;
+	}
+
+	if (run->request.by != NULL && run->request.by->ncuts > 0)
+		preparation->given = open_given(run);
+	if (has_filters(run) && purpose != PURPOSE_CONTINUE)
+		settle_filters(preparation);
+	else
+		PushActiveSnapshot(GetTransactionSnapshot());
+	if (has_filters(run) && purpose == PURPOSE_CONTINUE)
+	{
+		preparation->source = run->plan.partitioning->source;
+		preparation->filters = filters_load(run);
+	}
+
+	if (preparation->script->parameters > 0 && purpose != PURPOSE_CHECK)
+		settle_parameters(preparation);
+	if (preparation->script->parameters == 0 || purpose != PURPOSE_CHECK)
+		with_previews(preparation, settle_section);
+	PopActiveSnapshot();
 	return preparation;
 }
 
@@ -317,226 +423,71 @@ run_check(Run *run)
 {
 	Run copy = *run;
 
-	(void) begin_preparation(&copy, true);
+	(void) prepare_for(&copy, PURPOSE_CHECK, true);
 }
 
-/* Every package must fill the statements' $n, in the same types. */
-static void
-check_parameters(Preparation *preparation, List *packages)
-{
-	const Partitioning *partitioning = preparation->run->plan.partitioning;
-	int needed = preparation->script->parameters;
-	PackageValues first = {0};
-	ListCell *lc;
-
-	foreach(lc, packages)
-	{
-		Package *package = lfirst(lc);
-		PackageValues values;
-
-		package_values(partitioning, package, &values);
-		if (foreach_current_index(lc) == 0)
-			first = values;
-		if (values.count < needed ||
-			memcmp(values.types, first.types, needed * sizeof(Oid)) != 0)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("package \"%s\" has no value for $%d", package->name,
-					   values.missing ? Min(values.count + 1, needed) : needed),
-				values.missing ? errdetail("It %s.", values.missing) : 0,
-				errhint("Use partexec.in_package() instead."));
-	}
-
-	/* With no package at all, the keys' own types will do. */
-	for (int i = 0; packages == NIL && i < Min(needed, MAX_PACKAGE_VALUES) &&
-					partitioning->keys != NIL;
-		 i++)
-		first.types[first.count++] =
-			partitioning->cuts[0].method == METHOD_PARTITION
-				? REGCLASSOID
-				: ((Key *) list_nth(
-					   partitioning->keys,
-					   Min(i, list_length(partitioning->keys) - 1)))
-					  ->type->type_id;
-	check_statements(preparation, &first, true);
-}
-
-static void
-refuse_uncovered(const char *relation, const char *key, const char *hint)
-{
-	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-			errmsg("%s has rows that no package covers, such as one with %s",
-				   relation, key),
-			errhint("%s", hint));
-}
-
-/* Is a last package needed for the rows that no other holds? */
-static bool
-needs_others(const Run *run, const Division *division)
-{
-	bool replaces = run->target.method == MODE_REPLACE &&
-					run->request.package_names == NIL &&
-					run->plan.partitioning->ncuts > 0;
-	char *key;
-
-	if (division->uncovered != NULL && run->request.others == OTHERS_ERROR &&
-		run->request.package_names == NIL)
-		refuse_uncovered(
-			relation_sql_name(run->plan.partitioning->source),
-			division->uncovered,
-			"others => 'include' gives them a package, and others => 'skip' leaves them out.");
-	if (run->request.others == OTHERS_SKIP)
-		return false;
-	if (!replaces || run->request.masks != NIL)
-		return run->request.others == OTHERS_INCLUDE &&
-			   (division->uncovered != NULL || division->uncovered_also);
-
-	key = key_in_package(
-		target_relation(run->target.table, false), run->plan.partitioning,
-		package_of_others(run->plan.partitioning, division->packages));
-	if (key != NULL && run->request.others == OTHERS_ERROR)
-		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
-	return key != NULL || division->uncovered != NULL;
-}
-
-/*
- * A partitioning that partexec has chosen covers any key, which the user has not
- * asked for.  So the target's keys that the source lacks count as others.
- */
-static void
-spare_other_keys(Preparation *preparation)
-{
-	Run *run = preparation->run;
-	const Partitioning *partitioning = run->plan.partitioning;
-	char *key;
-
-	if (run->request.by != NULL || run->target.mode != MODE_REPLACE ||
-		run->request.masks != NIL || run->request.others == OTHERS_INCLUDE)
-		return;
-
-	key = key_not_in_source(target_relation(run->target.table, false),
-							partitioning);
-	if (key != NULL && run->request.others == OTHERS_ERROR)
-		refuse_uncovered(run->target.name, key, OTHERS_IN_TARGET);
-	if (key != NULL)
-		run->request.masks = list_make1(
-			psprintf("SELECT DISTINCT %s FROM %s", keys_sql(partitioning->keys),
-					 relation_sql_name(partitioning->source)));
-}
-
+/* A mask on keys of by_value has done its work once the packages are known. */
 static List *
-find_packages(const Run *run, List *filters)
-{
-	bool replaces_part =
-		run->target.method == MODE_REPLACE &&
-		(run->request.masks != NIL || run->request.package_names != NIL);
-	Division *division = divide(
-		run->plan.partitioning, filters,
-		replaces_part ? target_relation(run->target.table, false) : InvalidOid);
-	List *packages = division->packages;
-
-	if (needs_others(run, division))
-		packages = lappend(packages,
-						   division_others(run->plan.partitioning, packages));
-	if (run->request.package_names != NIL)
-		packages = packages_named(run->plan.partitioning, packages,
-								  run->request.package_names, filters != NIL);
-	return packages;
-}
-
-/*
- * After a failure, packages that resume would read what the others have
- * written. That does no harm only if each reads just the slice that it
- * rewrites.
- */
-static bool
-reads_own_output(const Preparation *preparation)
+filters_to_keep(const Preparation *preparation)
 {
 	const Run *run = preparation->run;
-	Oid table = target_relation(run->target.table, false);
-	Statement *last = llast(preparation->script->statements);
+	List *packages = preparation->packages;
 
-	if (!target_is_among(run->target.table, preparation->named))
-		return false;
-	return run->plan.appends || table != run->plan.partitioning->source ||
-		   last->selection.tie != TIE_AUTOMATIC;
+	if (packages == NIL || ((Package *) llast(packages))->is_others ||
+		run_has_sections(run) ||
+		run->plan.section.strategy == STRATEGY_WORKLIST)
+		return preparation->filters;
+	return list_concat(
+		masks_not_implied(preparation->masks, run->plan.partitioning),
+		list_difference_ptr(preparation->filters, preparation->masks));
 }
 
 static void
-prepare_target(const Preparation *preparation, List *packages,
-			   const PackageValues *values)
+store_section(Preparation *preparation)
 {
 	Run *run = preparation->run;
-	Target *target = &run->target;
-	Statement *last = llast(preparation->script->statements);
+	const Choice *choice = &preparation->choice;
+	Section *section = &run->plan.section;
+	Strategy shown = choice->strategy == STRATEGY_AS_WRITTEN ? STRATEGY_SPLIT
+															 : choice->strategy;
 
-	if (target->mode == MODE_CREATE)
-		target_create(target->name, false, preparation->query,
-					  run->plan.partitioning, packages);
-	else if (target->mode == MODE_STAGE)
-		stage_prepare(target, run->id, preparation->query,
-					  run->plan.partitioning, packages);
+	section->strategy = choice->strategy;
+	section->moves_rows = choice->moves_rows;
+	section->first_package = run->plan.packages;
+	section->list = (ListRecord){0};
+	run->plan.strategy = preparation->purpose == PURPOSE_BEGIN
+							 ? shown
+							 : Max(run->plan.strategy, shown);
+	run->plan.partitioning = choice->partitioning;
+	run->plan.level_ends = NIL;
+	run->plan.weight = 0;
 
-	/* Columns that do not fit had better show now than in every package. */
-	if (preparation->query != NULL &&
-		(packages != NIL || last->parameters == 0))
-		(void) statement_queries(statement_analyze(
-			preparation->script,
-			statement_to_run(preparation->script, last, values), values));
-
-	run->plan.appends |=
-		target->method != MODE_REPLACE && target->method != MODE_UPSERT;
-	target->is_read = target_is_among(target->table, preparation->use.reads);
+	if (preparation->purpose == PURPOSE_BEGIN)
+		filters_store(run, filters_to_keep(preparation));
+	if (choice->strategy == STRATEGY_WORKLIST)
+		return;
+	if (run_fills_target(run))
+		make_target(preparation);
+	packages_number(run, preparation->packages);
+	packages_store(run, preparation->packages);
 }
 
-/* Needs an active snapshot.  The caller saves the run. */
+/* Prepare the first section.  Needs an active snapshot; the caller saves the run. */
 void
 run_prepare(Run *run, bool warn)
 {
-	Preparation *preparation = begin_preparation(run, warn);
-	Oid source = run->plan.partitioning->source;
-	List *delta = run->request.delta
-					  ? list_make1(delta_advance(source, preparation->use.delta,
-												 &run->plan.position))
-					  : NIL;
-	List *masks;
-	List *packages;
-	PackageValues values = {0};
+	store_section(prepare_for(run, PURPOSE_BEGIN, warn));
+}
 
-	if (delta != NIL && IsolationUsesXactSnapshot())
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"a delta with in_transaction needs the isolation level READ COMMITTED"),
-			errdetail(
-				"The transaction would not see the rows that it has waited for."));
+/* The same for the next, once all packages of the current one have succeeded. */
+void
+run_prepare_next(Run *run)
+{
+	Section *section = &run->plan.section;
 
-	/* The rows of a delta are visible only after the wait for their writers. */
-	PushActiveSnapshot(GetTransactionSnapshot());
-	spare_other_keys(preparation);
-	masks = masks_read(source, run->request.masks);
-	if (delta != NIL)
-		delta_check_coverage(run, masks);
-	packages = find_packages(run, list_concat_copy(masks, delta));
-	if (preparation->script->parameters > 0)
-		check_parameters(preparation, packages);
-
-	if (preparation->maintenance != NULL)
-		packages =
-			maintenance_packages(run, preparation->maintenance, packages);
-
-	if (packages != NIL)
-		package_values(run->plan.partitioning, linitial(packages), &values);
-	if (run->target.name != NULL)
-		prepare_target(preparation, packages, &values);
-	if (packages != NIL && !((Package *) llast(packages))->is_others)
-		masks = masks_not_implied(masks, run->plan.partitioning);
-
-	run->plan.strategy = run->plan.section.strategy =
-		run->plan.partitioning->ncuts > 0 ? STRATEGY_SPLIT : STRATEGY_WHOLE;
-	packages_store(run, packages, list_concat(masks, delta));
-	if (run->target.name != NULL && list_length(run->plan.level_ends) == 1 &&
-		reads_own_output(preparation))
-		run->target.atomic = true;
-	PopActiveSnapshot();
+	Assert(section->later_statements > 0);
+	worklist_delete(run->id);
+	section->first_statement =
+		list_length(script_parse(run)->statements) - section->later_statements;
+	store_section(prepare_for(run, PURPOSE_CONTINUE, false));
 }

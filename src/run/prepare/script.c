@@ -1,6 +1,9 @@
 /*
  * script.c
- *	  Parsing the statements of a run, and what their syntax tells.
+ *	  Parsing, analyzing and rewriting the statements of a run.
+ *
+ * Every process does that for itself, at the time that the run has stored, so
+ * that now() and 'today' are the same in all packages.
  */
 #include "postgres.h"
 
@@ -14,13 +17,16 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
+#include "analysis/times.h"
+#include "internals/clock.h"
 #include "run/prepare/script.h"
+#include "support/arguments.h"
 
 /*
  * The part of a statement that raw_expression_tree_walker() can walk, or NULL.
  */
-static Node *
+Node *
 walkable_part(Node *statement)
 {
 	switch (nodeTag(statement))
@@ -50,20 +56,47 @@ find_highest_parameter(Node *node, int *highest)
 	return raw_expression_tree_walker(node, find_highest_parameter, highest);
 }
 
-static IntoClause *
-table_made_by(Node *statement)
+static bool
+find_call_by_name(Node *node, const char *const *names)
 {
+	if (node != NULL && IsA(node, FuncCall) &&
+		keyword_index(strVal(llast(((FuncCall *) node)->funcname)), names) >= 0)
+		return true;
+	return raw_expression_tree_walker(node, find_call_by_name, (void *) names);
+}
+
+/* These two go by the statement's own text, and need no analysis. */
+bool
+text_calls_in_package(Node *statement)
+{
+	static const char *const names[] = {"in_package", "in_package_as", NULL};
+
+	return find_call_by_name(walkable_part(statement), names);
+}
+
+bool
+text_names_package(Node *statement)
+{
+	return find_call_by_name(walkable_part(statement), package_functions);
+}
+
+/* The name of the table that a statement creates, or NULL. */
+RangeVar *
+table_created(Node *statement)
+{
+	if (IsA(statement, CreateStmt))
+		return ((CreateStmt *) statement)->relation;
 	if (IsA(statement, CreateTableAsStmt))
-		return ((CreateTableAsStmt *) statement)->into;
-	return IsA(statement, SelectStmt) ? ((SelectStmt *) statement)->intoClause
-									  : NULL;
+		return ((CreateTableAsStmt *) statement)->into->rel;
+	if (IsA(statement, SelectStmt) &&
+		((SelectStmt *) statement)->intoClause != NULL)
+		return ((SelectStmt *) statement)->intoClause->rel;
+	return NULL;
 }
 
 static void
-check_kind(const Run *run, Node *statement)
+check_kind(Node *statement)
 {
-	bool one_package = run->request.by != NULL && run->request.by->ncuts == 0;
-
 	if (IsA(statement, TransactionStmt))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
@@ -73,52 +106,89 @@ check_kind(const Run *run, Node *statement)
 	if (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->filename == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a package cannot COPY to or from the client"));
-	if (table_made_by(statement) != NULL &&
-		!changes_only_temporary(statement) && !one_package)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("every package would create the table \"%s\"",
-				   table_made_by(statement)->rel->relname),
-			errhint("Pass the query alone, with target and mode => 'create'."));
 }
 
+static void
+send_to_target(Statement *last)
+{
+	last->fills_target = true;
+	if (has_returning_clause(last->raw->stmt))
+		last->raw->stmt = select_returned_rows(last->raw->stmt);
+	if (!IsA(last->raw->stmt, SelectStmt) ||
+		table_created(last->raw->stmt) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"with a target, the last statement must be a query or have RETURNING"));
+}
+
+/* All statements of the run. */
 Script *
 script_parse(const Run *run)
 {
 	ErrorContextCallback callback = {error_context_stack, sql_error_position,
 									 run->request.sql};
 	Script *script = palloc0(sizeof(Script));
-	Statement *last = NULL;
 	ListCell *lc;
 
 	script->run = run;
 	error_context_stack = &callback;
 	foreach(lc, pg_parse_query(run->request.sql))
 	{
-		last = palloc0(sizeof(Statement));
-		last->raw = lfirst(lc);
-		check_kind(run, last->raw->stmt);
-		find_highest_parameter(walkable_part(last->raw->stmt),
-							   &last->parameters);
-		last->selection.has_parameters = last->parameters > 0;
-		script->parameters = Max(script->parameters, last->parameters);
-		script->statements = lappend(script->statements, last);
+		Statement *statement = palloc0(sizeof(Statement));
+
+		statement->raw = lfirst(lc);
+		statement->number = foreach_current_index(lc) + 1;
+		check_kind(statement->raw->stmt);
+		find_highest_parameter(walkable_part(statement->raw->stmt),
+							   &statement->parameters);
+		script->parameters = Max(script->parameters, statement->parameters);
+		script->statements = lappend(script->statements, statement);
 	}
 	error_context_stack = callback.previous;
 
-	if (last == NULL)
+	if (script->statements == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sql must not be empty"));
-	last->fills_target = run->target.name != NULL;
-	if (last->fills_target && (!IsA(last->raw->stmt, SelectStmt) ||
-							   table_made_by(last->raw->stmt) != NULL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("with a target, the last statement must be a query"));
+	if (run->target.name != NULL)
+		send_to_target(llast(script->statements));
+	return script;
+}
+
+/* Is it a SET, which each package repeats for the statements after it? */
+bool
+is_setting(const Statement *statement)
+{
+	Node *node = statement->raw->stmt;
+
+	return IsA(node, VariableSetStmt) &&
+		   ((VariableSetStmt *) node)->kind != VAR_SET_MULTI;
+}
+
+/* The statements of the run's current section, after any earlier SET. */
+Script *
+script_of_section(const Run *run)
+{
+	const Section *section = &run->plan.section;
+	Script *script = script_parse(run);
+	ListCell *lc;
+
+	script->statements =
+		list_truncate(script->statements, list_length(script->statements) -
+											  section->later_statements);
+	foreach(lc, script->statements)
+	{
+		Statement *statement = lfirst(lc);
+
+		if (statement->number <= section->first_statement &&
+			!is_setting(statement))
+			script->statements = foreach_delete_current(script->statements, lc);
+	}
 	return script;
 }
 
 static bool
-is_temporary(RangeVar *name)
+is_temporary(RangeVar *name, bool if_missing)
 {
 	Oid relid;
 
@@ -126,80 +196,19 @@ is_temporary(RangeVar *name)
 		(name->schemaname && strcmp(name->schemaname, "pg_temp") == 0))
 		return true;
 	relid = RangeVarGetRelid(name, NoLock, true);
-	return OidIsValid(relid) &&
-		   get_rel_persistence(relid) == RELPERSISTENCE_TEMP;
+	return OidIsValid(relid) ? get_rel_persistence(relid) == RELPERSISTENCE_TEMP
+							 : if_missing;
 }
 
-static bool
-find_temporary(Node *node, RangeVar **found)
-{
-	if (node != NULL && IsA(node, RangeVar) &&
-		((RangeVar *) node)->relpersistence != RELPERSISTENCE_TEMP)
-	{
-		Oid relid = RangeVarGetRelid((RangeVar *) node, NoLock, true);
-
-		if (OidIsValid(relid) &&
-			get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
-			*found = (RangeVar *) node;
-	}
-	return raw_expression_tree_walker(node, find_temporary, found);
-}
-
-static void
-refuse_if_temporary(Oid relid)
-{
-	if (OidIsValid(relid) && get_rel_name(relid) != NULL &&
-		get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("workers cannot see the temporary table \"%s\"",
-					   get_rel_name(relid)),
-				errhint("Use in_transaction => true, or an unlogged table."));
-}
-
-/* For a run that workers are to execute. */
-void
-script_refuse_temporary(const Script *script)
-{
-	const Run *run = script->run;
-	RangeVar *found = NULL;
-	ListCell *lc;
-
-	foreach(lc, script->statements)
-		find_temporary(walkable_part(((Statement *) lfirst(lc))->raw->stmt),
-					   &found);
-	refuse_if_temporary(found ? RangeVarGetRelid(found, NoLock, true)
-							  : InvalidOid);
-	refuse_if_temporary(run->request.by ? run->request.by->source : InvalidOid);
-
-	if (run->target.name != NULL &&
-		strncmp(run->target.name, "pg_temp.", strlen("pg_temp.")) == 0)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("workers cannot write to the temporary table %s",
-					   run->target.name),
-				errhint("Use in_transaction => true, or an unlogged table."));
-}
-
+/* The relations that a utility statement makes or changes, if its kind is known. */
 static List *
 relations_changed(Node *statement)
 {
 	List *names = NIL;
 	ListCell *lc;
 
-	if (table_made_by(statement) != NULL)
-		return list_make1(table_made_by(statement)->rel);
-
 	switch (nodeTag(statement))
 	{
-		case T_InsertStmt:
-			return list_make1(((InsertStmt *) statement)->relation);
-		case T_UpdateStmt:
-			return list_make1(((UpdateStmt *) statement)->relation);
-		case T_DeleteStmt:
-			return list_make1(((DeleteStmt *) statement)->relation);
-		case T_MergeStmt:
-			return list_make1(((MergeStmt *) statement)->relation);
-		case T_CreateStmt:
-			return list_make1(((CreateStmt *) statement)->relation);
 		case T_ViewStmt:
 			return list_make1(((ViewStmt *) statement)->view);
 		case T_IndexStmt:
@@ -208,18 +217,25 @@ relations_changed(Node *statement)
 			return list_make1(((AlterTableStmt *) statement)->relation);
 		case T_TruncateStmt:
 			return ((TruncateStmt *) statement)->relations;
+		case T_VacuumStmt:
+			foreach(lc, ((VacuumStmt *) statement)->rels)
+				names =
+					lappend(names, lfirst_node(VacuumRelation, lc)->relation);
+			return names;
 		case T_DropStmt:
-			foreach(lc, ((DropStmt *) statement)->removeType == OBJECT_TABLE
-							? ((DropStmt *) statement)->objects
-							: NIL)
+			if (((DropStmt *) statement)->removeType != OBJECT_TABLE)
+				return NIL;
+			foreach(lc, ((DropStmt *) statement)->objects)
 				names = lappend(names, makeRangeVarFromNameList(lfirst(lc)));
 			return names;
 		default:
-			return NIL;
+			return table_created(statement)
+					   ? list_make1(table_created(statement))
+					   : NIL;
 	}
 }
 
-/* Such a statement is the package's own business. */
+/* Is it a utility statement on temporary tables, and so the package's own business? */
 bool
 changes_only_temporary(Node *statement)
 {
@@ -228,194 +244,105 @@ changes_only_temporary(Node *statement)
 
 	foreach(lc, names)
 	{
-		if (!is_temporary(lfirst(lc)))
+		if (!is_temporary(lfirst(lc), IsA(statement, DropStmt)))
 			return false;
 	}
 	return names != NIL;
 }
 
-/* What the syntax of a statement names. */
-typedef struct Names
+typedef struct Analysis
 {
-	List *relations; /* RangeVars */
-	List *functions; /* qualified names */
-	List
-		*shadowed; /* Strings that stand for a WITH query or a new table here */
-} Names;
+	const Script *script;
+	RawStmt *raw;
+	const PackageValues *values;
+	bool rewrites;
+	List *queries;
+} Analysis;
 
-static WithClause *
-with_clause(Node *node)
+/*
+ * Where a query has one that a selection can be put on: itself, or the SELECT of
+ * CREATE TABLE AS, which the server can rewrite again without harm.  Else NULL.
+ */
+Query **
+selectable_query(Query **query)
 {
-	switch (nodeTag(node))
-	{
-		case T_SelectStmt:
-			return ((SelectStmt *) node)->withClause;
-		case T_InsertStmt:
-			return ((InsertStmt *) node)->withClause;
-		case T_UpdateStmt:
-			return ((UpdateStmt *) node)->withClause;
-		case T_DeleteStmt:
-			return ((DeleteStmt *) node)->withClause;
-		default:
-			return NULL;
-	}
+	CreateTableAsStmt *create = (CreateTableAsStmt *) (*query)->utilityStmt;
+
+	if ((*query)->commandType != CMD_UTILITY)
+		return query;
+	return IsA(create, CreateTableAsStmt) && create->objtype == OBJECT_TABLE &&
+				   castNode(Query, create->query)->commandType == CMD_SELECT &&
+				   !((Query *) create->query)->hasModifyingCTE
+			   ? (Query **) &create->query
+			   : NULL;
 }
 
-static bool
-collect_names(Node *node, Names *names)
+List *
+selectable_queries(List *queries)
 {
-	WithClause *with = node ? with_clause(node) : NULL;
-	List *outer = names->shadowed;
+	List *selectable = NIL;
 	ListCell *lc;
 
-	if (node == NULL || IsA(node, WithClause))
-		return false;
-	if (IsA(node, FuncCall))
-		names->functions =
-			lappend(names->functions, ((FuncCall *) node)->funcname);
-	if (IsA(node, RangeVar) &&
-		(((RangeVar *) node)->schemaname != NULL ||
-		 !list_member(outer, makeString(((RangeVar *) node)->relname))))
-		names->relations = lappend(names->relations, node);
-
-	foreach(lc, with ? with->ctes : NIL)
+	foreach(lc, queries)
 	{
-		CommonTableExpr *cte = lfirst(lc);
+		Query **query = selectable_query((Query **) &lfirst(lc));
 
-		collect_names(cte->ctequery, names);
-		names->shadowed =
-			lappend(list_copy(names->shadowed), makeString(cte->ctename));
+		if (query != NULL)
+			selectable = lappend(selectable, *query);
 	}
-	raw_expression_tree_walker(node, collect_names, names);
-	names->shadowed = outer;
-	return false;
+	return selectable;
 }
 
-static Names
-names_from(const Script *script, int first)
+/* A run that version 0.1.0 has prepared has no time of its own. */
+static void
+settle_times(const Run *run, Query **rewritten)
 {
-	Names names = {NIL};
+	Query **query = selectable_query(rewritten);
+	CallStmt *call = (CallStmt *) (*rewritten)->utilityStmt;
+
+	if (query != NULL && query != rewritten)
+		*query = linitial(QueryRewrite(*query));
+	if (run->plan.clock == 0)
+		return;
+	if (query != NULL)
+		*query = (Query *) with_times_as_constants((Node *) *query);
+	else if (IsA(call, CallStmt))
+		call->funcexpr =
+			(FuncExpr *) with_times_as_constants((Node *) call->funcexpr);
+}
+
+static void
+analyze(void *arg)
+{
+	Analysis *analysis = arg;
+	const Script *script = analysis->script;
+	const PackageValues *values = analysis->values;
+	Query *query = parse_analyze_fixedparams(
+		copyObject(analysis->raw), script->run->request.sql,
+		values ? values->types : NULL,
+		values ? Min(values->count, script->parameters) : 0, NULL);
 	ListCell *lc;
 
-	foreach(lc, script->statements)
-	{
-		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
-
-		if (foreach_current_index(lc) >= first)
-			collect_names(walkable_part(statement), &names);
-		if ((table_made_by(statement) != NULL || IsA(statement, CreateStmt)) &&
-			changes_only_temporary(statement))
-			names.shadowed = lappend(
-				names.shadowed,
-				makeString(linitial_node(RangeVar, relations_changed(statement))
-							   ->relname));
-	}
-	return names;
+	analysis->queries =
+		analysis->rewrites ? pg_rewrite_query(query) : list_make1(query);
+	if (!analysis->rewrites)
+		return;
+	foreach(lc, analysis->queries)
+		settle_times(script->run, (Query **) &lfirst(lc));
 }
 
 static List *
-existing_relations(List *names)
+analyze_at_run_time(const Script *script, RawStmt *raw,
+					const PackageValues *values, bool rewrites)
 {
-	List *relids = NIL;
-	ListCell *lc;
+	ErrorContextCallback callback = {error_context_stack, sql_error_position,
+									 script->run->request.sql};
+	Analysis analysis = {script, raw, values, rewrites};
 
-	foreach(lc, names)
-	{
-		Oid relid = RangeVarGetRelid((RangeVar *) lfirst(lc), NoLock, true);
-
-		if (OidIsValid(relid))
-			relids = list_concat(relids, relations_beneath(relid));
-	}
-	return relids;
-}
-
-/* Those that the statements from number "first" on name, and those beneath. */
-List *
-script_relations(const Script *script, int first)
-{
-	return existing_relations(names_from(script, first).relations);
-}
-
-/* Those that the statements before number "end" are seen to write. */
-List *
-script_relations_written(const Script *script, int end)
-{
-	List *names = NIL;
-
-	for (int i = 0; i < end; i++)
-		names = list_concat(
-			names,
-			relations_changed(
-				((Statement *) list_nth(script->statements, i))->raw->stmt));
-	return existing_relations(names);
-}
-
-/* It does nothing to the rows of a lasting table. */
-bool
-is_housekeeping(Node *statement)
-{
-	return IsA(statement, VariableSetStmt) || IsA(statement, VacuumStmt) ||
-		   changes_only_temporary(statement);
-}
-
-/* Might a statement after the first use one of these relations? */
-bool
-script_returns_to(const Script *script, List *relids)
-{
-	Names names = names_from(script, 1);
-	List *named = existing_relations(names.relations);
-	ListCell *lc;
-
-	for_each_from(lc, script->statements, 1)
-	{
-		Node *statement = ((Statement *) lfirst(lc))->raw->stmt;
-
-		if (walkable_part(statement) == NULL && !is_housekeeping(statement))
-			return true;
-	}
-	foreach(lc, names.functions)
-	{
-		for (FuncCandidateList call = FuncnameGetCandidates(
-				 lfirst(lc), -1, NIL, false, false, false, true);
-			 call != NULL; call = call->next)
-		{
-			if (function_may_read(call->oid))
-				return true;
-		}
-	}
-	foreach(lc, relids)
-	{
-		if (any_overlaps(named, lfirst_oid(lc)))
-			return true;
-	}
-	return false;
-}
-
-static bool
-may_change_names(Node *statement)
-{
-	if (IsA(statement, VariableSetStmt))
-		return ((VariableSetStmt *) statement)->name == NULL ||
-			   pg_strcasecmp(((VariableSetStmt *) statement)->name,
-							 "search_path") == 0;
-	return table_made_by(statement) != NULL || IsA(statement, CallStmt) ||
-		   (walkable_part(statement) == NULL && !IsA(statement, LockStmt));
-}
-
-/* The statements that can be analyzed before those ahead of them have run. */
-List *
-script_foreseeable(const Script *script)
-{
-	List *statements = NIL;
-	ListCell *lc;
-
-	foreach(lc, script->statements)
-	{
-		statements = lappend(statements, lfirst(lc));
-		if (may_change_names(((Statement *) lfirst(lc))->raw->stmt))
-			break;
-	}
-	return statements;
+	error_context_stack = &callback;
+	at_transaction_time(script->run->plan.clock, analyze, &analysis);
+	error_context_stack = callback.previous;
+	return analysis.queries;
 }
 
 /* "values" gives the types of $n, and may be NULL if there is none. */
@@ -423,53 +350,25 @@ Query *
 statement_analyze(const Script *script, RawStmt *raw,
 				  const PackageValues *values)
 {
-	ErrorContextCallback callback = {error_context_stack, sql_error_position,
-									 script->run->request.sql};
-	Query *query;
-
-	error_context_stack = &callback;
-	query = parse_analyze_fixedparams(
-		copyObject(raw), script->run->request.sql,
-		values ? values->types : NULL,
-		values ? Min(values->count, script->parameters) : 0, NULL);
-	error_context_stack = callback.previous;
-	return query;
+	return linitial(analyze_at_run_time(script, raw, values, false));
 }
 
-/* What the planner would get of a statement. */
-List *
-statement_queries(Query *analyzed)
+/* The statement itself, or else the INSERT that takes its rows to the target. */
+Rewritten
+statement_rewrite(const Script *script, Statement *statement,
+				  const PackageValues *values, bool into_target)
 {
-	Query *query = analyzed->commandType == CMD_UTILITY
-					   ? UtilityContainsQuery(analyzed->utilityStmt)
-					   : analyzed;
-	List *queries = NIL;
-	ListCell *lc;
+	Rewritten rewritten = {statement->raw};
 
-	foreach(lc, query ? QueryRewrite(copyObject(query)) : NIL)
+	if (statement->fills_target && into_target)
 	{
-		if (((Query *) lfirst(lc))->commandType != CMD_UTILITY)
-			queries = lappend(queries, lfirst(lc));
+		if (statement->raw != NULL)
+			statement->columns = ExecCleanTargetListLength(
+				statement_analyze(script, statement->raw, values)->targetList);
+		rewritten.raw = target_insert(&script->run->target, statement->raw,
+									  statement->columns);
 	}
-	return queries;
-}
-
-/* The statement itself, or the INSERT that takes its rows to the target. */
-RawStmt *
-statement_to_run(const Script *script, Statement *statement,
-				 const PackageValues *values)
-{
-	const Target *target = &script->run->target;
-
-	if (!statement->fills_target)
-		return statement->raw;
-
-	if (statement->raw != NULL)
-		statement->columns = ExecCleanTargetListLength(
-			statement_analyze(script, statement->raw, values)->targetList);
-	statement->selection.target = target_relation(target->table, false);
-	statement->selection.fills_slice =
-		target->method == MODE_REPLACE ||
-		(target->method == MODE_UPSERT && script->run->plan.packages > 1);
-	return target_insert(target, statement->raw, statement->columns);
+	rewritten.queries =
+		analyze_at_run_time(script, rewritten.raw, values, true);
+	return rewritten;
 }

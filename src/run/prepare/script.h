@@ -5,20 +5,26 @@
 #ifndef PARTEXEC_SCRIPT_H
 #define PARTEXEC_SCRIPT_H
 
+#include "utils/plancache.h"
+
 #include "package/selection.h"
 #include "run/run.h"
-#include "utils/plancache.h"
+#include "worklist/listing.h"
 
 typedef struct Statement
 {
 	RawStmt *raw;
+	int number;		/* in the run's text, from 1 */
 	int parameters; /* the highest $n */
 	bool fills_target;
-	Selection selection;
 
+	/* What a process keeps of it from one package to the next. */
 	CachedPlanSource *plans;
+	bool is_stale; /* the plan cache has analyzed it again, without selection */
+	Dependence dependence;
 	int columns;		/* of the query for a target, once it is known */
 	bool sees_deletion; /* it would find its slice of the target empty */
+	bool is_private;	/* it writes only temporary tables */
 	bool consults;		/* it has consulted the package with the cached plans */
 } Statement;
 
@@ -30,38 +36,58 @@ typedef struct Script
 	Statement replay; /* writes the recorded rows of an atomic run */
 } Script;
 
-/* One package's pass through a script. */
-typedef struct Execution
+/* A statement as the planner is to get it, but for its selection. */
+typedef struct Rewritten
 {
-	bool plans_kept;	/* since the last package */
-	Snapshot snapshot;	/* of the level, or NULL */
-	Spool *spool;		/* of the source, or NULL */
-	Spool *slice;		/* of the target, or NULL */
-	BufFile *recording; /* takes the target's rows instead, or NULL */
-	bool only_records;	/* it commits before its log row is written */
-	uint64 rows;		/* the result */
-} Execution;
+	RawStmt *raw;  /* with a target, its INSERT */
+	List *queries; /* the rewriter's; a utility statement is one of them */
+} Rewritten;
 
 /* script.c */
 extern Script *script_parse(const Run *run);
-extern void script_refuse_temporary(const Script *script);
-extern List *script_relations(const Script *script, int first);
-extern List *script_relations_written(const Script *script, int end);
-extern bool script_returns_to(const Script *script, List *relids);
-extern bool is_housekeeping(Node *statement);
-extern List *script_foreseeable(const Script *script);
+extern Script *script_of_section(const Run *run);
+extern Node *walkable_part(Node *statement);
+extern bool is_setting(const Statement *statement);
+extern RangeVar *table_created(Node *statement);
+extern bool changes_only_temporary(Node *statement);
 extern Query *statement_analyze(const Script *script, RawStmt *raw,
 								const PackageValues *values);
-extern List *statement_queries(Query *analyzed);
-extern RawStmt *statement_to_run(const Script *script, Statement *statement,
-								 const PackageValues *values);
-extern bool changes_only_temporary(Node *statement);
+extern Rewritten statement_rewrite(const Script *script, Statement *statement,
+								   const PackageValues *values,
+								   bool into_target);
+extern Query **selectable_query(Query **query);
+extern List *selectable_queries(List *queries);
+extern bool text_calls_in_package(Node *statement);
+extern bool text_names_package(Node *statement);
 
-/* execute.c */
-extern void count_rows_written(const QueryDesc *query);
-extern void script_execute(Script *script, Execution *execution);
-extern void script_replay(Script *script, Execution *execution);
-extern List *script_probe(Script *script, Routing *probe, Tie *tie);
-extern void script_release(Script *script);
+/* The temporary tables that a script makes, which each package has for itself. */
+typedef struct Temporaries
+{
+	List *tables; /* OIDs */
+	List *shared; /* those that have the same rows in every package */
+	List *parts;  /* Parts: those that have one package's rows */
+} Temporaries;
+
+/* temporaries.c */
+extern void refuse_temporary_relation(Oid relid);
+extern void script_refuse_temporary(const Script *script);
+extern Oid temporary_created(Node *statement);
+extern bool is_private_query(const Temporaries *temporaries, Query *query);
+extern const char *temporaries_note(Temporaries *temporaries,
+									const Split *split, Oid created);
+extern List *temporary_objects(void);
+
+/* selection.c */
+extern ParamListInfo package_parameters(const Script *script);
+extern Split *select_for_package(Strategy strategy, Statement *statement,
+								 Query *query, const Temporaries *temporaries);
+
+/* preview.c */
+extern bool later_statements_reach(Script *script, const PackageValues *values,
+								   List *relids);
+
+/* list.c */
+extern Listing *section_listing(const Script *script, Statement *statement,
+								List *filters);
 
 #endif

@@ -7,7 +7,7 @@
 #include "common/hashfn.h"
 #include "utils/datum.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "partitioning/grid.h"
 #include "partitioning/listed.h"
 #include "partitioning/names.h"
@@ -34,6 +34,15 @@ latest_delta_run(const Run *of_name, bool must_have_succeeded)
 	return NULL;
 }
 
+/* The source of the last run of this delta, or InvalidOid. */
+Oid
+delta_source_before(const Run *run)
+{
+	Run *last = latest_delta_run(run, false);
+
+	return last ? last->plan.partitioning->source : InvalidOid;
+}
+
 /* Can the next run of its name go on from this one? */
 bool
 delta_needs(const Run *run)
@@ -58,16 +67,22 @@ same_spellings(List *a, List *b)
 	return list_length(a) == list_length(b);
 }
 
+/* No "by", a column and whole() all cover every row. */
+static bool
+same_packages(const Partitioning *a, const Partitioning *b)
+{
+	if (a == NULL || a->ncuts == 0 || b == NULL || b->ncuts == 0)
+		return (a == NULL || a->ncuts == 0) && (b == NULL || b->ncuts == 0);
+	return datum_image_eq(partitioning_to_datum(a), partitioning_to_datum(b),
+						  false, -1);
+}
+
 static bool
 same_selection(const Run *a, const Run *b)
 {
 	return a->plan.partitioning->source == b->plan.partitioning->source &&
 		   strcmp(a->request.delta, b->request.delta) == 0 &&
-		   (a->request.by && b->request.by
-				? datum_image_eq(partitioning_to_datum(a->request.by),
-								 partitioning_to_datum(b->request.by), false,
-								 -1)
-				: a->request.by == b->request.by) &&
+		   same_packages(a->request.by, b->request.by) &&
 		   same_spellings(a->request.package_names, b->request.package_names) &&
 		   same_spellings(a->request.masks, b->request.masks) &&
 		   (a->request.others == OTHERS_SKIP) ==
@@ -89,7 +104,7 @@ refuse_other_selection(const Run *run)
 static void
 refuse_if_loaded_since(const Run *run, const Run *last)
 {
-	if (last != NULL && last->id > run->id)
+	if (last != NULL && run->id != 0 && last->id > run->id)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("run %lld has loaded the delta \"%s\" since",
 					   (long long) last->id, run->name));
@@ -147,7 +162,7 @@ term_checksum(List *keys, const Term *term)
 
 /* Where rows outside its packages are left out, a list is a selection too. */
 static uint64
-list_checksum(const Run *run, const Cut *cut)
+list_checksum(const Run *run, const Partitioning *given, const Cut *cut)
 {
 	uint64 sum = 0;
 	List *packages;
@@ -161,9 +176,9 @@ list_checksum(const Run *run, const Cut *cut)
 
 	nestlevel = cut_settings_push(cut);
 	packages = listed_packages(cut);
-	if (run->request.package_names != NIL && run->plan.partitioning->ncuts == 1)
-		packages = packages_named(run->plan.partitioning, packages,
-								  run->request.package_names, true);
+	if (run->request.package_names != NIL && given->ncuts == 1)
+		packages =
+			packages_named(given, packages, run->request.package_names, true);
 	foreach(lc, packages)
 		sum += term_checksum(cut->keys, ((Package *) lfirst(lc))->terms[0]);
 	settings_pop(nestlevel);
@@ -172,7 +187,7 @@ list_checksum(const Run *run, const Cut *cut)
 
 /* The same list or mask must also still select the same keys. */
 void
-delta_check_coverage(Run *run, List *masks)
+delta_check_coverage(Run *run, const Partitioning *given, List *masks)
 {
 	int nestlevel = portable_settings_push();
 	uint64 sum = 0;
@@ -182,8 +197,8 @@ delta_check_coverage(Run *run, List *masks)
 	foreach(lc, masks)
 		sum += term_checksum(((Filter *) lfirst(lc))->keys,
 							 ((Filter *) lfirst(lc))->term);
-	for (int i = 0; i < run->plan.partitioning->ncuts; i++)
-		sum += list_checksum(run, &run->plan.partitioning->cuts[i]);
+	for (int i = 0; given != NULL && i < given->ncuts; i++)
+		sum += list_checksum(run, given, &given->cuts[i]);
 	settings_pop(nestlevel);
 
 	coverage = psprintf(UINT64_FORMAT, sum);
@@ -217,7 +232,7 @@ has_cleared_target(const Run *run)
 {
 	const Target *target = &run->target;
 
-	if (run->plan.partitioning == NULL || target->name == NULL ||
+	if (run->plan.partitioning == NULL || !run_fills_target(run) ||
 		target->mode == MODE_APPEND || target->mode == MODE_UPSERT)
 		return false;
 	return (target->method != MODE_PURGE && target->method != MODE_REPLACE) ||

@@ -8,7 +8,9 @@
 #include "run/run.h"
 
 extern DeltaPosition delta_position_before(const Run *run);
-extern void delta_check_coverage(Run *run, List *masks);
+extern Oid delta_source_before(const Run *run);
+extern void delta_check_coverage(Run *run, const Partitioning *given,
+								 List *masks);
 extern bool delta_needs(const Run *run);
 extern void refuse_if_superseded(const Run *run);
 

@@ -39,46 +39,30 @@ restart_if_stage_is_lost(Run *run)
 {
 	ListCell *lc;
 
-	if (run->target.mode != MODE_STAGE || run->plan.partitioning == NULL ||
-		!stage_restart(&run->target, run->id))
+	if (run->target.mode != MODE_STAGE || !run_fills_target(run) ||
+		!section_is_ready(run) || !stage_restart(&run->target, run->id))
 		return;
 
 	foreach(lc, log_entries(run->id, NULL))
-		log_reset(run->id, lfirst(lc));
-	run->outcome.tally = (Tally){0};
-}
-
-static bool
-changes_lasting_rows(Node *statement)
-{
-	return (IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) ||
-			IsA(statement, DeleteStmt) || IsA(statement, MergeStmt) ||
-			IsA(statement, CallStmt) || IsA(statement, DoStmt)) &&
-		   !changes_only_temporary(statement);
-}
-
-/*
-  * A run that was begun in one does, also when it is resumed.  An atomic run does
- * if each level must see the last, or if its packages write
- * more than the target, as that must not commit before their log rows do.
- */
-static bool
-needs_one_transaction(const Run *run, const Script *script)
-{
-	ListCell *lc;
-
-	foreach(lc, run->target.atomic ? script->statements : NIL)
 	{
-		if (changes_lasting_rows(((Statement *) lfirst(lc))->raw->stmt))
-			return true;
+		if (((LogEntry *) lfirst(lc))->partition_id >
+			run->plan.section.first_package)
+			log_reset(run->id, lfirst(lc));
 	}
-	return run->in_transaction || run->request.all_or_nothing ||
-		   (run->target.atomic && list_length(run->plan.level_ends) > 1);
+	run->outcome.tally = log_tally(run->id, NULL, NULL);
+
+	/* The list of a run that has succeeded is gone, so it is made anew. */
+	if (run->status == STATUS_SUCCEEDED &&
+		run->plan.section.strategy == STRATEGY_WORKLIST)
+	{
+		packages_forget(run);
+		run->plan.section.list = (ListRecord){0};
+	}
 }
 
-/* Only the catalog keeps the result, as the packages take much memory. */
+/* Only the catalog keeps the result. */
 void
-prepare_stored_run(int64 run_id, bool in_transaction, bool warn)
+change_stored_run(int64 run_id, bool in_transaction, void (*change)(Run *))
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "partexec preparation", ALLOCSET_DEFAULT_SIZES);
@@ -86,10 +70,39 @@ prepare_stored_run(int64 run_id, bool in_transaction, bool warn)
 	Run *run = run_load(run_id);
 
 	run->in_transaction = in_transaction;
-	run_prepare(run, warn);
+	change(run);
 	run_save(run);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
+}
+
+/*
+ * Get ready to run the current section's packages, after a change to the stored
+ * run if one is given.  That has its own memory, as packages can take much.
+ */
+void
+take_up_section(Leader *leader, void (*change)(Run *))
+{
+	Run *run = leader->run;
+	Progress progress = {.weight_left = -leader->slot->progress.weight_left};
+
+	if (change != NULL)
+	{
+		change_stored_run(run->id, run->in_transaction, change);
+		*run = *run_load(run->id);
+		run->in_transaction = leader->host == HOST_NESTED;
+	}
+	partitioning_open(run->plan.partitioning);
+	leader->runner = runner_create(run, leader->slot);
+	leader->end = run->plan.section.first_package;
+	progress.weight_left += run->plan.weight;
+	slot_count(leader->slot, &progress);
+}
+
+static void
+prepare_quietly(Run *run)
+{
+	run_prepare(run, false);
 }
 
 static void
@@ -98,24 +111,19 @@ set_up(void *arg)
 	Leader *leader = arg;
 	Run *run = leader->run;
 	Progress progress = {.began = GetCurrentTimestamp()};
-	bool is_new = run->plan.partitioning == NULL;
 
-	if (is_new)
-	{
-		prepare_stored_run(run->id, run->in_transaction, false);
-		*run = *run_load(run->id);
-		run->in_transaction = leader->host == HOST_NESTED;
-	}
-	partitioning_open(run->plan.partitioning);
-	if (!is_new && run->outcome.starts > 1)
+	if (run->plan.partitioning == NULL)
+		take_up_section(leader, prepare_quietly);
+	else if (run->outcome.starts > 1 && run->plan.section.list.layout != NULL)
+		take_up_section(leader, run_review_list);
+	else
+		take_up_section(leader, NULL);
+	if (run->outcome.starts > 1)
 		restart_if_stage_is_lost(run);
 
-	leader->runner = runner_create(run, leader->slot);
-	leader->in_one_transaction =
-		needs_one_transaction(run, leader->runner->script);
 	progress.succeeded = run->outcome.tally.succeeded;
 	progress.rows = run->outcome.tally.rows;
-	progress.weight_left = run->plan.weight;
+	progress.rows_deleted = run->outcome.tally.rows_deleted;
 	slot_count(leader->slot, &progress);
 }
 
@@ -166,7 +174,7 @@ final_status(const Leader *leader, Run *run)
 	LogEntry failed;
 
 	run->outcome.tally = log_tally(run->id, NULL, &failed);
-	if (run->plan.partitioning != NULL &&
+	if (section_is_ready(run) && run->plan.section.later_statements == 0 &&
 		run->outcome.tally.succeeded == run->plan.packages &&
 		run->target.method != MODE_PURGE && leader->runner != NULL &&
 		(leader->runner->maintenance == NULL || leader->has_maintained) &&
@@ -209,6 +217,9 @@ finish(void *arg)
 	}
 	else
 		run->outcome.finished = GetCurrentTimestamp();
+	if (run->status == STATUS_SUCCEEDED &&
+		run->plan.section.list.layout != NULL)
+		worklist_delete(run->id);
 	if (run->status == STATUS_SUCCEEDED && run->target.mode == MODE_STAGE)
 		stage_finish(&run->target, run->id);
 	run_save(run);
@@ -229,13 +240,13 @@ enqueue_what_is_next(void *arg)
 
 /* An error between two steps must not skip the end of the run either. */
 static void
-lead_levels_safely(Leader *leader)
+lead_sections_safely(Leader *leader)
 {
 	MemoryContext context = CurrentMemoryContext;
 
 	PG_TRY();
 	{
-		leader->error = lead_levels(leader);
+		leader->error = lead_sections(leader);
 	}
 	PG_CATCH();
 	{
@@ -254,7 +265,7 @@ lead_to_end(Leader *leader)
 	leader->error =
 		transact(leader->host, leader->run, STEP_SNAPSHOT, set_up, leader);
 	if (leader->error == NULL)
-		lead_levels_safely(leader);
+		lead_sections_safely(leader);
 	if (leader->runner != NULL)
 		runner_rest(leader->runner);
 	if (leader->error != NULL)

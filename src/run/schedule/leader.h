@@ -18,7 +18,6 @@ typedef struct Leader
 
 	Run *run; /* NULL if it has not begun after all */
 	Runner *runner;
-	bool in_one_transaction; /* all packages, which it then runs itself */
 	bool has_maintained; /* the parent, after the packages of its partitions */
 	ErrorData *error;	 /* that has ended the run; not that of a package */
 
@@ -30,11 +29,13 @@ typedef struct Leader
 
 /* leader.c */
 extern ErrorData *lead_run(Leader *leader);
-extern void prepare_stored_run(int64 run_id, bool in_transaction, bool warn);
+extern void change_stored_run(int64 run_id, bool in_transaction,
+							  void (*change)(Run *));
+extern void take_up_section(Leader *leader, void (*change)(Run *));
 extern void restart_if_stage_is_lost(Run *run);
 
 /* schedule.c */
-extern ErrorData *lead_levels(Leader *leader);
+extern ErrorData *lead_sections(Leader *leader);
 extern void stop_workers(int64 run_id, Stop stop);
 extern void stop_own_workers(const Leader *leader);
 

@@ -14,7 +14,7 @@
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
+#include "analysis/footprint.h"
 #include "internals/compat.h"
 #include "run/execute/runner.h"
 
@@ -159,7 +159,7 @@ level_lock_relations(Runner *runner, int ordinal)
 	PackageValues values;
 	ListCell *lc;
 
-	if (run->target.name != NULL)
+	if (run_fills_target(run))
 		locked = list_make1_oid(target_relation(run->target.table, false));
 	if (run->plan.partitioning->ncuts > 0)
 	{
@@ -169,18 +169,21 @@ level_lock_relations(Runner *runner, int ordinal)
 	package_values(run->plan.partitioning,
 				   package_read(runner->reader, ordinal), &values);
 
-	foreach(lc, script_foreseeable(runner->script))
+	/* A statement after one that is no query may not be fit for analysis yet. */
+	foreach(lc, runner->script->statements)
 	{
-		ListCell *query;
-		ListCell *relid;
+		Statement *statement = lfirst(lc);
+		List *queries =
+			statement_rewrite(runner->script, statement, &values, false)
+				.queries;
+		ListCell *read;
 
-		foreach(query,
-				statement_queries(statement_analyze(
-					runner->script, ((Statement *) lfirst(lc))->raw, &values)))
-		{
-			foreach(relid, relations_read(lfirst(query)))
-				locked = lock_with_children(locked, lfirst_oid(relid));
-		}
+		foreach(read, footprint_of((Node *) selectable_queries(queries))->reads)
+			locked =
+				lock_with_children(locked, ((Access *) lfirst(read))->relid);
+		if (queries == NIL ||
+			linitial_node(Query, queries)->commandType == CMD_UTILITY)
+			break;
 	}
 	return locked;
 }

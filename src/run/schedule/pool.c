@@ -143,8 +143,8 @@ lock_pool(LWLockMode mode)
 		Size members =
 			MAXALIGN(offsetof(Pool, members) + MaxBackends * sizeof(Member));
 		dsm_segment *segment = map_named_segment(
-			"partexec", members + SLOT_COUNT * sizeof(RunSlot),
-			initialize_pool);
+			"partexec " PARTEXEC_VERSION,
+			members + SLOT_COUNT * sizeof(RunSlot), initialize_pool);
 
 		pool = dsm_segment_address(segment);
 		pool_slots = (RunSlot *) ((char *) pool + members);

@@ -14,7 +14,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "analysis/reads.h"
+#include "analysis/conflicts.h"
+#include "analysis/footprint.h"
 #include "partitioning/limit.h"
 #include "run/execute/runner.h"
 #include "support/trace.h"
@@ -33,9 +34,10 @@ typedef struct Probe
 	int end;
 	Routing found;
 
-	/* Of the source: what the first statement is rewritten to, and its tie. */
+	/* Of the source: what the first statement is rewritten to, and how it depends on the package. */
 	List *queries;
-	Tie tie;
+	PackageValues values;
+	Dependence dependence;
 } Probe;
 
 /* The package in the middle is of a typical size. */
@@ -48,9 +50,10 @@ plan_typical_package(void *arg)
 	package_enter(&runner->current,
 				  package_read(runner->reader, (probe->first + probe->end) / 2),
 				  0, false);
+	probe->values = runner->current.values;
 	if (probe->found.subject == SPOOL_SOURCE)
 		probe->queries =
-			script_probe(runner->script, &probe->found, &probe->tie);
+			script_probe(runner->script, &probe->found, &probe->dependence);
 	else
 		slice_probe(&runner->run->target, &probe->found);
 }
@@ -65,6 +68,9 @@ spool_pays(Probe *probe, SpoolLayout *layout)
 	ErrorData *error;
 
 	if (runner->maintenance != NULL ||
+		runner->run->plan.partitioning->ncuts == 0 ||
+		(probe->found.subject == SPOOL_SOURCE &&
+		 runner->run->plan.section.strategy == STRATEGY_WORKLIST) ||
 		!routing_may_pay(probe->found.relid, left))
 		return false;
 
@@ -102,7 +108,7 @@ spool_drives_statement(const Probe *probe, Query *query)
 		query->commandType == CMD_SELECT || query->commandType == CMD_INSERT
 			? InvalidOid
 			: rt_fetch(query->resultRelation, query->rtable)->relid;
-	bool automatic = probe->tie == TIE_AUTOMATIC;
+	bool automatic = probe->dependence == DEPENDS_BY_SOURCE;
 
 	if (overlapping_reads(query, source) != 1)
 		return false;
@@ -114,6 +120,14 @@ spool_drives_statement(const Probe *probe, Query *query)
 	return tables_read(query, automatic ? changed : InvalidOid) == 1;
 }
 
+static bool
+reads_own_writes(Query *query)
+{
+	Footprint *footprint = footprint_of((Node *) query);
+
+	return sees_writes_of(footprint, footprint);
+}
+
 static Routable
 source_routability(const Probe *probe)
 {
@@ -122,11 +136,11 @@ source_routability(const Probe *probe)
 		run->in_transaction ? XactIsoLevel : settings_isolation(run);
 	Query *query;
 
-	if (run->target.name != NULL)
+	if (run_fills_target(run))
 		return ROUTABLE_UNDER_SNAPSHOT;
 	if (list_length(probe->queries) != 1 || isolation == XACT_SERIALIZABLE ||
-		script_returns_to(probe->runner->script,
-						  relations_read(linitial(probe->queries))))
+		later_statements_reach(probe->runner->script, &probe->values,
+							   relations_read(linitial(probe->queries))))
 		return ROUTABLE_NEVER;
 
 	query = linitial(probe->queries);
@@ -138,7 +152,7 @@ source_routability(const Probe *probe)
 				   (query->commandType == CMD_SELECT ||
 					query->commandType == CMD_INSERT) &&
 				   !query->hasModifyingCTE && !probe->found.by_address &&
-				   reads_own_writes(query) == NULL
+				   !reads_own_writes(query)
 			   ? ROUTABLE_UNDER_SNAPSHOT
 			   : ROUTABLE_NEVER;
 }
@@ -206,7 +220,7 @@ route_target(Runner *runner)
 	Probe probe = {runner, level->first, level->end, {SPOOL_TARGET, target}};
 
 	if (list_length(runner->script->statements) > 1 || run->target.is_read ||
-		!slices_are_routable(target, run->plan.partitioning) ||
+		!slices_are_routable(&run->target, run->plan.partitioning) ||
 		!spool_pays(&probe, &level->target))
 		return;
 
@@ -225,7 +239,8 @@ route_level(Runner *runner)
 	MemoryContext old = MemoryContextSwitchTo(context);
 
 	route_source(runner);
-	if (runner->run->target.method == MODE_REPLACE)
+	if (runner->run->target.method == MODE_REPLACE &&
+		run_fills_target(runner->run))
 		route_target(runner);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(context);

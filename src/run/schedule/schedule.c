@@ -182,13 +182,18 @@ may_go_on(const Leader *leader)
 		   !slot->worker_died;
 }
 
+/* One package and a worklist have each read under one snapshot as it is. */
 static void
 decide_on_snapshot(void *arg)
 {
 	Leader *leader = arg;
+	const Run *run = leader->run;
+	Strategy strategy = run->plan.section.strategy;
 
 	leader->holds_snapshot =
-		leader->run->target.name != NULL ||
+		(run_fills_target(run) && strategy != STRATEGY_WHOLE &&
+		 (strategy != STRATEGY_WORKLIST ||
+		  run->plan.commits != COMMITS_PER_PACKAGE)) ||
 		route_needs_snapshot(leader->runner, leader->first, leader->end);
 }
 
@@ -209,9 +214,9 @@ purge(void *arg)
 {
 	Run *run = ((Leader *) arg)->run;
 
-	if (run->target.method != MODE_PURGE)
+	if (run->target.method != MODE_PURGE || !run_fills_target(run))
 		return;
-	target_purge(&run->target);
+	run->target.rows_purged = (int64) target_purge(&run->target);
 	run->target.method = MODE_APPEND;
 	run_save(run);
 }
@@ -224,9 +229,7 @@ all_or_nothing(Leader *leader, void (*body)(void *))
 	Progress failure = {.failed = 1};
 	ErrorData *error;
 
-	runner->all_or_nothing = true;
 	error = try_in_subtransaction(body, leader);
-	runner->all_or_nothing = false;
 	if (error == NULL || runner->entry.status == STATUS_SUCCEEDED ||
 		runner->entry.status == STATUS_PENDING)
 		return error;
@@ -256,7 +259,9 @@ work_off_or_throw(Leader *leader)
 static bool
 records_first(const Run *run)
 {
-	return run->target.atomic && list_length(run->plan.level_ends) == 1;
+	return (run->plan.commits == COMMITS_RECORDED ||
+			run->plan.commits == COMMITS_SERIAL_RECORDED) &&
+		   run->plan.level_ends != NIL;
 }
 
 static void
@@ -291,14 +296,14 @@ hold_level(void *arg)
 
 	open_level_with_snapshot(leader);
 	leader->runner->phase = records ? PHASE_RECORD : PHASE_WRITE;
-	if (leader->runner->all_or_nothing)
+	if (run_is_serial(leader->run))
 		work_off_or_throw(leader);
 	else
 		leader->error = work_off(leader, HOST_NESTED, false);
 
 	if (leader->error != NULL)
 		stop_own_workers(leader);
-	else if (records && leader->runner->all_or_nothing)
+	else if (records && run_is_serial(leader->run))
 		replay(leader);
 	else if (records && may_go_on(leader))
 		leader->error = all_or_nothing(leader, replay);
@@ -369,29 +374,68 @@ finish_maintenance(void *arg)
 	leader->has_maintained = true;
 }
 
-/* Returns an error of the run itself, or a cancel.  Packages log their own. */
-ErrorData *
-lead_levels(Leader *leader)
+static ErrorData *
+lead_section(Leader *leader)
 {
 	const Run *run = leader->run;
 	ErrorData *error = NULL;
 
-	if (leader->in_one_transaction)
-		error = transact(leader->host, run, STEP_SNAPSHOT,
-						 levels_in_one_transaction, leader);
-	else
-	{
-		if (run->target.method == MODE_PURGE && !records_first(run))
-			error = transact(leader->host, run, STEP_SNAPSHOT, purge, leader);
+	if (run_is_serial(run))
+		return transact(leader->host, run, STEP_SNAPSHOT,
+						levels_in_one_transaction, leader);
 
-		for (int n = 0;
-			 error == NULL && leader->error == NULL && next_level(leader, n);
-			 n++)
-			error = lead_level(leader);
+	if (run->target.method == MODE_PURGE && !records_first(run))
+		error = transact(leader->host, run, STEP_SNAPSHOT, purge, leader);
+	for (int n = 0;
+		 error == NULL && leader->error == NULL && next_level(leader, n); n++)
+		error = lead_level(leader);
+	return error;
+}
+
+static void
+fill_list(void *arg)
+{
+	take_up_section(arg, run_fill_list);
+}
+
+/* The log decides whether a section is done. */
+static void
+go_to_next_section(void *arg)
+{
+	Leader *leader = arg;
+
+	if (log_tally(leader->run_id, NULL, NULL).succeeded !=
+		leader->run->plan.packages)
+		elog(ERROR,
+			 "a section of run " INT64_FORMAT " has ended before its packages",
+			 leader->run_id);
+	take_up_section(leader, run_prepare_next);
+}
+
+/* Returns an error of the run itself, or a cancel.  Packages log their own. */
+ErrorData *
+lead_sections(Leader *leader)
+{
+	const Run *run = leader->run;
+	ErrorData *error = NULL;
+
+	for (;;)
+	{
+		if (error == NULL && !section_is_ready(run))
+			error =
+				transact(leader->host, run, STEP_SNAPSHOT, fill_list, leader);
+		if (error == NULL)
+			error = lead_section(leader);
+		if (error != NULL || leader->error != NULL || !may_go_on(leader))
+			return error ? error : leader->error;
+		if (run->plan.section.later_statements == 0)
+			break;
+		error = transact(leader->host, run, STEP_SNAPSHOT, go_to_next_section,
+						 leader);
 	}
-	if (error == NULL && leader->error == NULL &&
-		leader->runner->maintenance != NULL && may_go_on(leader))
+
+	if (leader->runner->maintenance != NULL)
 		error = transact(leader->host, run, STEP_SNAPSHOT, finish_maintenance,
 						 leader);
-	return error ? error : leader->error;
+	return error;
 }

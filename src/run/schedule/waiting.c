@@ -248,16 +248,20 @@ report_outcome(int64 run_id, bool in_transaction)
 {
 	Status status = run_status(run_id);
 	Run *run = run_load(run_id);
+	int64 deleted = run->target.rows_purged + run->outcome.tally.rows_deleted;
 	bool is_undone = in_transaction && !run->request.returns_errors;
 
 	if (status == STATUS_SUCCEEDED)
 	{
 		ereport(NOTICE,
-				errmsg("run %lld succeeded: %d package%s, %lld row%s, %s",
+				errmsg("run %lld succeeded: %d package%s, %lld row%s%s, %s",
 					   (long long) run_id, run->plan.packages,
 					   run->plan.packages == 1 ? "" : "s",
 					   (long long) run->outcome.tally.rows,
 					   run->outcome.tally.rows == 1 ? "" : "s",
+					   deleted > 0
+						   ? psprintf(" (%lld deleted)", (long long) deleted)
+						   : "",
 					   duration_text(TimestampDifferenceMilliseconds(
 						   run->outcome.starts > 1 ? run->outcome.started
 												   : run->created,

@@ -39,8 +39,9 @@ join_level(void *arg)
 	partitioning_open(worker->run->plan.partitioning);
 	worker->runner = runner_create(worker->run, worker->slot);
 	worker->runner->host = HOST_WORKER;
-	worker->runner->phase =
-		worker->run->target.atomic ? PHASE_RECORD : PHASE_WRITE;
+	worker->runner->phase = worker->run->plan.commits == COMMITS_RECORDED
+								? PHASE_RECORD
+								: PHASE_WRITE;
 	worker->runner->level = level_attach(worker->slot->level);
 }
 
