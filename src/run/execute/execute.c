@@ -71,8 +71,10 @@ attach_sink(const Pass *pass, const Statement *statement, const Ready *ready,
 	if (recording != NULL &&
 		(list_length(ready->plans) > 1 || insert->operation != CMD_INSERT ||
 		 target_has_rules(&pass->script->run->target)))
-		ereport(ERROR, errcode_refused(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot change a target that has rules in one step"));
+		ereport(ERROR, errcode_refused(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot %s a target that has rules with a query that may read it", mode_names[pass->script->run->target.mode]),
+				errdetail("Rows cannot be kept for a rule while the old ones are deleted."),
+				errhint("Name the table that the rules write to as the target."));
 
 	if (recording != NULL && !pass->replays)
 	{
@@ -270,7 +272,7 @@ make_room_in_target(Pass *pass, const Statement *statement, const Ready *ready)
 		execution->recording = BufFileCreateTemp(false);
 		pass->rows_wait = true;
 	}
-	if (execution->recording == NULL || pass->replays)
+	if (execution->recording == NULL)
 		execution->rows_deleted = slice_clear(target, execution->slice);
 	spool_to_scan = source;
 }
@@ -423,8 +425,22 @@ script_execute(Script *script, Execution *execution)
 	if (pass.rows_wait)
 	{
 		BufFileSeek(execution->recording, 0, 0, SEEK_SET);
+		execution->rows_deleted = script_clear(script, execution);
 		script_replay(script, execution);
 	}
+}
+
+/* Delete the slice that recorded rows will replace.  Returns how many rows it had. */
+uint64
+script_clear(Script *script, Execution *execution)
+{
+	Pass pass = {script, execution, NULL, true};
+	uint64 rows;
+
+	push_snapshot(&pass, &script->replay);
+	rows = slice_clear(&script->run->target, execution->slice);
+	PopActiveSnapshot();
+	return rows;
 }
 
 /* Write to the target what script_execute() has recorded. */

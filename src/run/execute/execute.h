@@ -39,6 +39,7 @@ typedef struct Ready
 /* execute.c */
 extern void count_rows_written(const QueryDesc *query);
 extern void script_execute(Script *script, Execution *execution);
+extern uint64 script_clear(Script *script, Execution *execution);
 extern void script_replay(Script *script, Execution *execution);
 
 /* plans.c */

@@ -82,7 +82,13 @@ runner_create(Run *run, RunSlot *slot)
 bool
 runner_commits_together(const Runner *runner)
 {
-	return run_is_serial(runner->run) || runner->phase == PHASE_REPLAY;
+	return run_is_serial(runner->run) || runner->phase >= PHASE_CLEAR;
+}
+
+static bool
+completes_packages(const Runner *runner)
+{
+	return runner->phase == PHASE_WRITE || runner->phase == PHASE_REPLAY;
 }
 
 /* Before the process does anything but packages. */
@@ -186,10 +192,16 @@ execute(Task *task, Execution *execution)
 		execution->recording = level_recording(runner->level, task->ordinal,
 											   runner->phase == PHASE_RECORD);
 
-	if (runner->phase == PHASE_REPLAY)
-	{
+	if (runner->phase >= PHASE_CLEAR)
 		buffile_read(execution->recording, &runner->entry,
 					 offsetof(LogEntry, failure), false);
+
+	if (runner->phase == PHASE_CLEAR)
+		runner->rows_cleared[task->ordinal] =
+			script_clear(runner->script, execution);
+	else if (runner->phase == PHASE_REPLAY)
+	{
+		execution->rows_deleted = runner->rows_cleared[task->ordinal];
 		script_replay(runner->script, execution);
 	}
 	else
@@ -256,7 +268,7 @@ attempt(void *arg)
 	announce_attempt(task);
 	execution.plans_kept = package_enter(&runner->current, task->package,
 										 runner->entry.attempts, runner->quick);
-	alarm_start(ALARM_PACKAGE, runner->phase == PHASE_REPLAY
+	alarm_start(ALARM_PACKAGE, runner->phase >= PHASE_CLEAR
 								   ? 0
 								   : runner->run->request.timeout_ms);
 	runner->entry.rows = (int64) execute(task, &execution);
@@ -267,7 +279,7 @@ attempt(void *arg)
 	clean_up_after_package(runner->temporary);
 
 	runner->entry.failure = (Failure){0};
-	if (runner->phase != PHASE_RECORD)
+	if (completes_packages(runner))
 		log_outcome(runner, STATUS_SUCCEEDED);
 	messages_store(runner->run->id, task->package->id);
 
@@ -442,7 +454,7 @@ static void
 count_package(const Task *task)
 {
 	Runner *runner = task->runner;
-	int64 weight = runner->phase == PHASE_REPLAY ? 0 : task->package->rows + 1;
+	int64 weight = runner->phase >= PHASE_CLEAR ? 0 : task->package->rows + 1;
 	Progress change = {.failed = !task->was_done &&
 								 runner->entry.status == STATUS_FAILED,
 					   .weight_done = task->was_done ? 0 : weight,
@@ -496,7 +508,7 @@ run_package(Task *task)
 
 	if (error != NULL && runner_commits_together(runner))
 		return error;
-	if (error == NULL && runner->phase == PHASE_RECORD)
+	if (error == NULL && !completes_packages(runner))
 		runner->entry.status = STATUS_PENDING;
 
 	unlogged = error ? transact(runner->host, NULL, STEP_SNAPSHOT | STEP_FINAL,
@@ -535,7 +547,7 @@ runner_work(Runner *runner, TimestampTz until)
 		now = GetCurrentTimestamp();
 		runner->quick = !TimestampDifferenceExceeds(began, now, QUICK_MSECS);
 		if (error == NULL && runner->slot->pause_ms > 0 && !task.was_done &&
-			runner->phase != PHASE_REPLAY)
+			runner->phase < PHASE_CLEAR)
 			error = transact(runner->host, NULL, 0, take_pause, runner);
 	}
 	MemoryContextSwitchTo(old);

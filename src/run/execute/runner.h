@@ -31,7 +31,8 @@ typedef enum Phase
 {
 	PHASE_WRITE,
 	PHASE_RECORD, /* an atomic run computes its rows */
-	PHASE_REPLAY  /* and then writes them */
+	PHASE_CLEAR, /* then deletes all slices that it replaces */
+	PHASE_REPLAY  /* and then writes the rows */
 } Phase;
 
 typedef struct Runner
@@ -41,6 +42,7 @@ typedef struct Runner
 	Level *level;
 	Host host;
 	Phase phase;
+	uint64 *rows_cleared; /* by ordinal, from PHASE_CLEAR */
 
 	LogEntry entry;
 	bool is_logged;		  /* the package has a row from before a resume */

@@ -295,7 +295,7 @@ must_write_last(const Preparation *preparation)
 	if (choice->strategy == STRATEGY_WHOLE)
 		return purges &&
 			   (script_reads(preparation, target_tables(preparation), true) ||
-				list_length(choice->previews) > 1);
+				writes_besides_target(preparation));
 	if (choice->strategy != STRATEGY_AS_WRITTEN)
 		return choice->reads_target;
 

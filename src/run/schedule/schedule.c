@@ -264,13 +264,21 @@ records_first(const Run *run)
 		   run->plan.level_ends != NIL;
 }
 
+/* All slices are deleted first, as a unique value may move from one to another. */
 static void
 replay(void *arg)
 {
 	Leader *leader = arg;
+	Runner *runner = leader->runner;
 
 	purge(leader);
-	leader->runner->phase = PHASE_REPLAY;
+	runner->rows_cleared = palloc0(leader->end * sizeof(uint64));
+	if (leader->run->target.method == MODE_REPLACE)
+	{
+		runner->phase = PHASE_CLEAR;
+		work_off_or_throw(leader);
+	}
+	runner->phase = PHASE_REPLAY;
 	work_off_or_throw(leader);
 }
 

@@ -250,15 +250,19 @@ sub is_matter_of_order
 {
 	my ($self, $error) = @_;
 
-	return $error->{sqlstate} eq '23505' && $self->{script}{updates_unique};
+	# Slices that are replaced one by one can clash if a unique value changes its slice.
+	my $swaps_slices = $self->{script}{mode} eq 'replace' && defined $self->{by} && !$self->{script}{options}{atomic};
+
+	return $error->{sqlstate} eq '23505' && ($self->{script}{updates_unique} || $swaps_slices);
 }
 
-# 23514 is for a row outside its package's slice of the target.
+# 23514 is for a row outside its package's slice of the target, and 42704 for a
+# "by" that names a column of a function's result.
 sub is_refusal
 {
 	my ($self, $error) = @_;
 
-	return $error->{sqlstate} =~ /^(?:0A000|22023)$/
+	return $error->{sqlstate} =~ /^(?:0A000|22023|42704)$/
 	  || $error->{sqlstate} eq '23514' && $self->{script}{mode} =~ /replace|upsert/;
 }
 
