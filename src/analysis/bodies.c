@@ -17,9 +17,12 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_language.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -212,20 +215,49 @@ note_relation(const Survey *survey, List *tokens, int n, Oid relid, bool sweeps)
 }
 
 static void
-note_calls(const Survey *survey, const char *name)
+survey_functions(const Survey *survey, List *functions)
 {
-	CatCList *found =
-		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
-	List *functions = NIL;
 	ListCell *lc;
 
-	for (int i = 0; i < found->n_members; i++)
-		functions = lappend_oid(
-			functions,
-			((Form_pg_proc) GETSTRUCT(&found->members[i]->tuple))->oid);
-	ReleaseSysCacheList(found);
 	foreach(lc, functions)
 		survey_function(survey, lfirst_oid(lc));
+}
+
+/* Without parentheses, as in "row.name", only a function of a row can be called. */
+static List *
+functions_named(const char *name, bool has_parentheses)
+{
+	CatCList *found = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	List *functions = NIL;
+
+	for (int i = 0; i < found->n_members; i++)
+	{
+		Form_pg_proc form = (Form_pg_proc) GETSTRUCT(&found->members[i]->tuple);
+
+		if (has_parentheses ||
+			(form->pronargs > 0 && (type_is_rowtype(form->proargtypes.values[0]) || IsPolymorphicType(form->proargtypes.values[0]))))
+			functions = lappend_oid(functions, form->oid);
+	}
+	ReleaseSysCacheList(found);
+	return functions;
+}
+
+/* The functions of the users' operators that have this name. */
+static List *
+functions_of_operators(const char *name)
+{
+	CatCList *found = SearchSysCacheList1(OPERNAMENSP, CStringGetDatum(name));
+	List *functions = NIL;
+
+	for (int i = 0; i < found->n_members; i++)
+	{
+		Oid function = ((Form_pg_operator) GETSTRUCT(&found->members[i]->tuple))->oprcode;
+
+		if (function >= FirstNormalObjectId)
+			functions = lappend_oid(functions, function);
+	}
+	ReleaseSysCacheList(found);
+	return functions;
 }
 
 /* Note that the current agent could do anything. */
@@ -253,6 +285,8 @@ survey_tokens(const Survey *outer, List *tokens)
 
 		if (token->kind == ';')
 			reads = sweeps = false;
+		if (token->kind != TOKEN_WORD && token->word[0] != '\0')
+			survey_functions(&survey, functions_of_operators(token->word));
 		if (token->kind != TOKEN_WORD)
 			continue;
 
@@ -261,8 +295,10 @@ survey_tokens(const Survey *outer, List *tokens)
 		if (is_word(tokens, n, "execute") ||
 			(is_word(tokens, n, "do") && begins_statement(tokens, n)))
 			survey_unknown(&survey);
-		if (token_at(tokens, n + 1)->kind == '(')
-			note_calls(&survey, token->word);
+		if ((is_word(tokens, n, "set") || is_word(tokens, n, "reset")) && begins_statement(tokens, n))
+			survey.footprint->session_writer = survey.agent;
+		if (token_at(tokens, n + 1)->kind == '(' || token_at(tokens, n - 1)->kind == '.')
+			survey_functions(&survey, functions_named(token->word, token_at(tokens, n + 1)->kind == '('));
 
 		if ((reads || sweeps || command_before(tokens, n) != CMD_SELECT) &&
 			token_at(tokens, n + 1)->kind != '.' &&
@@ -318,6 +354,7 @@ typedef struct Body
 {
 	Language language;
 	char *text;		   /* if it is readable */
+	Node *defaults; /* of its arguments, which the planner adds to a call */
 	bool has_own_path; /* it may look up names in other schemas */
 } Body;
 
@@ -335,6 +372,10 @@ body_of(Oid function)
 	body.has_own_path =
 		form->prosecdef || !heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL);
 
+	if (form->pronargdefaults > 0)
+		body.defaults = stringToNode(TextDatumGetCString(
+			SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &isnull)));
+
 	if (form->prolang == INTERNALlanguageId || form->prolang == ClanguageId)
 		body.language = LANGUAGE_C;
 	else if (form->prolang == SQLlanguageId ||
@@ -351,18 +392,43 @@ body_of(Oid function)
 	return body;
 }
 
-/* Inside a function, such calls concern only what the function itself does. */
+/* Inside a function, the connection's state matters only to other statements. */
 static void
-note_own_function(const Survey *survey, Oid function, bool is_direct)
+note_own_function(const Survey *survey, Oid function)
 {
+	Footprint *footprint = survey->footprint;
 	const char *name = get_func_name(function);
 
 	if (keyword_index(name, querying_functions) >= 0)
-		survey->footprint->unknown_reader = psprintf("function \"%s\"", name);
-	survey->footprint->triggers_keep_state |=
-		survey->in_trigger && function == F_NEXTVAL;
-	if (is_direct && keyword_index(name, session_functions) >= 0)
-		survey->footprint->session_agent = psprintf("function \"%s\"", name);
+		footprint->unknown_reader = psprintf("function \"%s\"", name);
+	footprint->triggers_keep_state |= survey->in_trigger && function == F_NEXTVAL;
+
+	if (keyword_index(name, session_functions) < 0)
+		return;
+	if (survey->cause == CAUSE_STATEMENT)
+		footprint->session_agent = psprintf("function \"%s\"", name);
+	else if (function == F_CURRVAL || function == F_LASTVAL)
+		footprint->session_reader = survey->agent;
+	else
+		footprint->session_writer = survey->agent;
+}
+
+/* An aggregate does its work through other functions. */
+static void
+survey_aggregate(const Survey *survey, Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	List *parts = NIL;
+
+	if (tuple != NULL)
+	{
+		Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+
+		parts = list_concat(list_make3_oid(form->aggtransfn, form->aggfinalfn, form->aggcombinefn),
+							list_make3_oid(form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn));
+		ReleaseSysCache(tuple);
+	}
+	survey_functions(survey, list_difference_oid(parts, list_make1_oid(InvalidOid)));
 }
 
 /* Follow a function that the statement, or the current agent, calls. */
@@ -374,7 +440,7 @@ survey_function(const Survey *outer, Oid function)
 
 	if (function < FirstNormalObjectId)
 	{
-		note_own_function(outer, function, outer->cause == CAUSE_STATEMENT);
+		note_own_function(outer, function);
 		return;
 	}
 
@@ -393,6 +459,8 @@ survey_function(const Survey *outer, Oid function)
 		lappend_oid(survey.followed[survey.cause], function);
 
 	body = body_of(function);
+	survey_node(&survey, body.defaults);
+	survey_aggregate(&survey, function);
 	survey.in_any_schema |= body.has_own_path;
 	if (is_partexec_function(function, NULL))
 		survey.footprint->consults |=

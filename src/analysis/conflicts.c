@@ -234,6 +234,22 @@ overwrite_each_other(const Access *a, const Access *b)
 		   columns_overlap(a->relid, a->columns, b->relid, b->columns);
 }
 
+/* Would it show if a side effect came before the statement's own write of a row? */
+static bool
+side_effect_shows(const Footprint *footprint, const Access *own, const Access *side)
+{
+	/* Where they set different columns, it does to those who see the row in between. */
+	if (!overwrite_each_other(own, side))
+		return own->command == CMD_UPDATE && side->cause == CAUSE_FOREIGN_KEY &&
+			   relations_overlap(own->relid, side->relid) &&
+			   (footprint->triggers_keep_state || own->query->returningList != NIL);
+
+	/* Rows that are deleted anyway matter only to those who see them go. */
+	return own->command != CMD_DELETE || own->query->returningList != NIL ||
+		   (footprint->row_trigger != NULL &&
+			(side->command == CMD_DELETE) != (side->cause == CAUSE_FOREIGN_KEY));
+}
+
 /* Why two writes of one statement must not be done by different packages. */
 static const char *
 pair_problem(const Footprint *footprint, Query *statement, const Access *a,
@@ -241,12 +257,8 @@ pair_problem(const Footprint *footprint, Query *statement, const Access *a,
 {
 	ListCell *lc;
 
-	/* Rows that are deleted anyway matter only to those who see them go. */
 	if (a->cause == CAUSE_STATEMENT && b->cause != CAUSE_STATEMENT &&
-		overwrite_each_other(a, b) &&
-		(a->command != CMD_DELETE || a->query->returningList != NIL ||
-		 (footprint->row_trigger != NULL &&
-		  (b->command == CMD_DELETE) != (b->cause == CAUSE_FOREIGN_KEY))))
+		side_effect_shows(footprint, a, b))
 		return psprintf(
 			"%s changes rows of \"%s\" that the statement changes too",
 			agent_of(b), get_rel_name(a->relid));

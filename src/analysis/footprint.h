@@ -54,6 +54,10 @@ typedef struct Footprint
 	bool consults;			   /* a user's function asks for the package */
 	const char *session_agent; /* what uses the state of the connection */
 
+	/* Users' functions that set such state, or read what a sequence has left there. */
+	const char *session_writer;
+	const char *session_reader;
+
 	/* What could read, or write, any table at all. */
 	const char *unknown_reader; /* under the statement's snapshot */
 	const char *unknown_writer;

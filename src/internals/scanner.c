@@ -14,8 +14,31 @@
 
 #define CORE_IDENT 258
 #define CORE_UIDENT 259
+#define CORE_OPERATOR 265
 #define CORE_COLON_EQUALS 270
+#define CORE_LESS_EQUALS 272
+#define CORE_GREATER_EQUALS 273
+#define CORE_NOT_EQUALS 274
 #define CORE_LAST_TOKEN 274 /* keywords follow */
+
+/* The name of the operator that a token stands for, or an empty string. */
+static const char *
+operator_name(int code, const core_YYSTYPE *value)
+{
+	switch (code)
+	{
+		case CORE_OPERATOR:
+			return value->str;
+		case CORE_LESS_EQUALS:
+			return "<=";
+		case CORE_GREATER_EQUALS:
+			return ">=";
+		case CORE_NOT_EQUALS:
+			return "<>";
+		default:
+			return code < TOKEN_WORD && strchr("+-*/%^<>=", code) ? psprintf("%c", code) : "";
+	}
+}
 
 /* Fails on text that SQL cannot have, such as a quote that is left open. */
 List *
@@ -39,9 +62,9 @@ scan_tokens(const char *text)
 		else if (code > CORE_LAST_TOKEN)
 			*token = (Token){TOKEN_WORD, value.keyword};
 		else if (code == CORE_COLON_EQUALS || code == '=')
-			*token = (Token){TOKEN_ASSIGN, ""};
+			*token = (Token){TOKEN_ASSIGN, operator_name(code, &value)};
 		else
-			*token = (Token){code < TOKEN_WORD ? code : TOKEN_OTHER, ""};
+			*token = (Token){code < TOKEN_WORD ? code : TOKEN_OTHER, operator_name(code, &value)};
 		tokens = lappend(tokens, token);
 	}
 	scanner_finish(scanner);

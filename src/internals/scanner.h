@@ -15,7 +15,7 @@
 typedef struct Token
 {
 	int kind;
-	const char *word; /* folded as the parser would; empty if it is no word */
+	const char *word; /* folded as the parser would; or an operator's name; or empty */
 } Token;
 
 extern List *scan_tokens(const char *text);

@@ -37,7 +37,7 @@ packages_to_repeat(Run *run, List *names)
 					   run_has_sections(run)
 						   ? "its statements have followed each other"
 						   : "its rows were computed once"),
-				errhint("Begin a new run with these packages."));
+				errhint("Begin a new run, with \"by\" if it is to have only some packages."));
 	partitioning_open(run->plan.partitioning);
 
 	foreach(lc, packages_named(run->plan.partitioning, packages, names, false))

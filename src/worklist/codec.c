@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "worklist/codec.h"
 
@@ -24,12 +25,33 @@ innermost_type(Oid type)
 	return type_is_array(type) ? get_element_type(type) : type;
 }
 
-/* No text says what the columns of an anonymous row are. */
+/* Reading an array or a row would check the domains inside it again. */
+static bool
+part_reads_back(Oid type)
+{
+	return !DomainHasConstraints(type) && type_can_be_listed(type);
+}
+
+/* Will the value's text give the value again?  An anonymous row's or an overloaded name's does not. */
 bool
 type_can_be_listed(Oid type)
 {
-	type = innermost_type(type);
-	return get_typtype(type) != TYPTYPE_PSEUDO || type == VOIDOID;
+	bool reads_back = true;
+	TupleDesc columns;
+
+	check_stack_depth();
+	type = getBaseType(type);
+	if (type_is_array(type))
+		return part_reads_back(get_element_type(type));
+	if (get_typtype(type) != TYPTYPE_COMPOSITE)
+		return (get_typtype(type) != TYPTYPE_PSEUDO || type == VOIDOID) &&
+			   type != REGPROCOID && type != REGOPEROID;
+
+	columns = lookup_rowtype_tupdesc_copy(type, -1);
+	for (int i = 0; i < columns->natts; i++)
+		reads_back = reads_back && (TupleDescAttr(columns, i)->attisdropped ||
+									part_reads_back(TupleDescAttr(columns, i)->atttypid));
+	return reads_back;
 }
 
 static bool

@@ -45,7 +45,7 @@ listed_value(Listing *listing, Node *expr)
 	}
 
 	if (!type_can_be_listed(exprType(expr)))
-		listing->problem = "a list cannot hold a row of an anonymous type";
+		listing->problem = psprintf("a list cannot hold a value of type %s", format_type_be(exprType(expr)));
 	if (number >= MaxHeapAttributeNumber)
 		listing->problem = "a list cannot hold so many columns";
 	return makeVar((int) listing->list_rti, (AttrNumber) number, exprType(expr),

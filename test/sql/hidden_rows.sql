@@ -1,5 +1,5 @@
 -- Packages are made from the rows that the caller can select.  A statement that
--- reaches further is refused, and no key or cast of the caller's sees more.
+-- reaches further is not split, and no key or cast of the caller's sees more.
 \i test/setup.sql
 \i test/plain.sql
 
@@ -20,13 +20,16 @@ CREATE TABLE mine (owner int);
 INSERT INTO mine VALUES (1);
 SELECT refusal(statement, 'by => partexec.by_value(' || key || ')') FROM (VALUES
 	('UPDATE accounts SET hits = 1', $$'accounts', 'k'$$),
-	('DELETE FROM accounts', $$'accounts', 'k'$$),
 	('DELETE FROM accounts WHERE k = 2', $$'accounts', 'k'$$),
 	('TABLE all_accounts', $$'accounts', 'k'$$),
 	('TABLE all_accounts', $$'all_accounts', 'k'$$),
 	('TABLE own_accounts', $$'mine', 'owner'$$)) AS v (statement, key);
 RESET ROLE;
 SELECT * FROM accounts ORDER BY k;
+SET ROLE regress_partexec_clerk;
+CALL partexec.run('DELETE FROM accounts', partexec.by_value('accounts', 'k'));
+RESET ROLE;
+SELECT count(*) FROM accounts;
 
 DROP OWNED BY regress_partexec_clerk;
 DROP ROLE regress_partexec_clerk;

@@ -47,7 +47,7 @@ CALL partexec.run('CREATE UNIQUE INDEX ON sales (amount)');
 CALL partexec.run('CREATE INDEX by_amount ON sales (id)');
 SELECT count(*) FROM pg_index WHERE indrelid = 'sales_1'::regclass;
 
-CALL partexec.run('VACUUM');
 CALL partexec.run('VACUUM sales_1');
+SELECT strategy, packages, status FROM partexec.runs WHERE run_id = partexec.last_run();
 CALL partexec.run('VACUUM sales', in_transaction => true);
 CALL partexec.run('ANALYZE sales', by => partexec.by_value('sales', 'month'));

@@ -25,13 +25,13 @@ TABLE state;
 
 -- purge, where the target is read beneath a view, by an earlier statement or by a function.
 CREATE VIEW same AS TABLE items;
-SELECT refusal(statement, $$'keys', mode => 'purge', target => $$ || quote_literal(target)) FROM (VALUES
-	('TABLE items', 'same'),
-	('CREATE TEMP TABLE part AS TABLE items; TABLE part', 'items'),
-	('CREATE TEMP TABLE part (LIKE key_list); INSERT INTO part VALUES ($1); SELECT same.* FROM same JOIN part USING (k)', 'items'),
-	('SELECT * FROM raised($1)', 'items')) AS v (statement, target);
-SELECT refusal('CREATE TEMP TABLE part AS TABLE key_list; WITH items AS (TABLE items) SELECT * FROM items JOIN part USING (k)',
-	$$partexec.by_value('key_list', 'k'), mode => 'purge', target => 'items'$$);
+CALL partexec.run('TABLE items', 'keys', mode => 'purge', target => 'same');
+CALL partexec.run('CREATE TEMP TABLE part AS TABLE items; TABLE part', 'keys', mode => 'purge', target => 'items');
+CALL partexec.run('CREATE TEMP TABLE part (LIKE key_list); INSERT INTO part VALUES ($1); SELECT same.* FROM same JOIN part USING (k)',
+	'keys', mode => 'purge', target => 'items');
+CALL partexec.run('SELECT * FROM raised($1)', 'keys', mode => 'purge', target => 'items');
+CALL partexec.run('CREATE TEMP TABLE part AS TABLE key_list; WITH items AS (TABLE items) SELECT items.* FROM items JOIN part USING (k)',
+	partexec.by_value('key_list', 'k'), mode => 'purge', target => 'items');
 TABLE state;
 
 -- replace without "by" treats the keys that the source lacks as others.
@@ -148,16 +148,16 @@ SELECT left(error_of($$CALL partexec.run('TABLE fractions', partexec.by_value('f
 	target => 'wholes', mode => 'upsert', in_transaction => true)$$), 5);
 CALL partexec.run('TABLE fractions', partexec.by_value('fractions', 'k'),
 	target => 'wholes', mode => 'upsert', on_error => 'return');
-SELECT sqlstate FROM partexec.packages WHERE run_id = partexec.last_run();
+SELECT sqlstate, (SELECT count(*) FROM wholes) FROM partexec.runs WHERE run_id = partexec.last_run();
 
--- With no "by", it has one package unless the target gets the key as it is.
+-- With no "by", it does not matter whether the target gets the source's key.
 CREATE TABLE profiles (id serial PRIMARY KEY, person int);
 INSERT INTO profiles (person) SELECT -n FROM generate_series(1, 5000) n;
 ANALYZE profiles;
 CREATE TABLE people (gone int, id int PRIMARY KEY, profile int);
 ALTER TABLE people DROP gone;
 CALL partexec.run('SELECT person, id FROM profiles', target => 'people', mode => 'upsert', name => 'p', delta => 'id');
-SELECT packages, rows FROM partexec.runs WHERE run_id = partexec.last_run();
+SELECT rows FROM partexec.runs WHERE run_id = partexec.last_run();
 CALL partexec.run('SELECT id, id FROM profiles', target => 'people', mode => 'upsert');
 SELECT packages > 1 AS several, rows FROM partexec.runs WHERE run_id = partexec.last_run();
 

@@ -96,7 +96,7 @@ SELECT same_rows('TABLE by_range', :'totals') AND same_rows('TABLE by_hash', :'t
 SELECT refusal(:'totals', $$by => 'regions', target => 'mart_r0'$$);
 
 -- replace: also by nothing.
-CALL partexec.run($$SELECT region, month, count(*) FROM sales WHERE region = 'R1' GROUP BY 1, 2$$,
+CALL partexec.run($$SELECT region, month, count(*) FROM sales WHERE id % 4 = 1 GROUP BY 1, 2$$,
 	'regions', target => 'mart', mode => 'replace');
 SELECT * FROM mart ORDER BY 1, 2;
 
@@ -117,8 +117,8 @@ CALL partexec.run(:'totals', 'regions', target => 'mart', mode => 'replace', pac
 SELECT DISTINCT region FROM mart ORDER BY 1;
 DELETE FROM mart WHERE region = 'R9';
 
--- A row outside the slice fails its package, and touches no other.
-CALL partexec.run($$SELECT replace(region, 'R1', 'R2'), month, 0 FROM sales GROUP BY region, month$$,
+-- In a statement that is run as written, a row outside the slice fails its package, and touches no other.
+CALL partexec.run($$SELECT replace(region, 'R1', 'R2'), month, 0 FROM sales WHERE partexec.in_package(region) GROUP BY region, month$$,
 	'regions', target => 'mart', mode => 'replace');
 SELECT region, sum(total) FROM mart GROUP BY 1 ORDER BY 1;
 
@@ -212,8 +212,6 @@ SELECT refusal(query, options) FROM (VALUES
 	(:'totals', $$by => 'regions', target => 'mart', mode => 'replace', mask => 'SELECT 1 AS product'$$),
 	(:'stock', $$by => partexec.by_value('sales', 'month'), target => 'stock', mode => 'upsert', mask => 'SELECT 1 AS id'$$),
 	(:'totals', $$by => 'regions', target => 'mart', mode => 'purge', packages => 'R0'$$),
-	(:'totals', $$by => 'regions', target => 'mart', mode => 'purge', mask => 'SELECT ''R0'' AS region'$$),
-	('SELECT mart.* FROM mart JOIN sales USING (region)', $$by => 'regions', target => 'mart', mode => 'purge'$$),
 	(:'stock', $$by => partexec.by_value('sales', 'month'), target => 'stock', mode => 'replace'$$),
 	(:'stock', $$target => 'stock', mode => 'purge'$$)) AS v (query, options);
 

@@ -32,16 +32,18 @@ CREATE VIEW renamed AS SELECT hits AS touched, company AS firm FROM postings WHE
 CALL partexec.run('UPDATE renamed SET touched = touched + 1', partexec.by_value('renamed', 'firm'));
 SELECT hits, count(*) FROM postings GROUP BY 1 ORDER BY 1;
 
+-- The source can be read again in full, and a branch need not read it.
+CALL like_plain('SELECT a.id, b.id AS other FROM postings a JOIN postings b ON b.id = a.center', 'companies');
+CALL like_plain('SELECT * FROM postings WHERE amount > (SELECT avg(total) / 200 FROM totals)', 'companies');
+CALL like_plain('SELECT center FROM postings UNION ALL SELECT center FROM rules', 'companies');
+
 -- What could give another result is refused.
 CREATE TABLE sink (a text, b numeric);
 SELECT refusal(statement, $$by => 'companies'$$) FROM unnest(ARRAY[
-	'SELECT * FROM postings a JOIN postings b USING (center)',
-	'SELECT * FROM postings WHERE amount > (SELECT avg(total) FROM totals)',
 	'WITH p AS (TABLE postings) SELECT * FROM p a, p b',
 	'SELECT * FROM rules LEFT JOIN postings USING (center)',
 	'SELECT * FROM postings FULL JOIN rules USING (center)',
 	'SELECT * FROM rules WHERE EXISTS (SELECT FROM postings)',
-	'SELECT center FROM postings UNION ALL SELECT center FROM rules',
 	'SELECT sum(amount) FROM postings',
 	'SELECT center, sum(total) FROM totals GROUP BY center',
 	'SELECT lower(company) FROM postings GROUP BY 1',
@@ -52,13 +54,7 @@ SELECT refusal(statement, $$by => 'companies'$$) FROM unnest(ARRAY[
 	'SELECT rank() OVER (ORDER BY amount) FROM postings',
 	'SELECT DISTINCT center FROM postings',
 	'SELECT * FROM (SELECT * FROM postings LIMIT 5) q',
-	'INSERT INTO postings SELECT id + 5000 FROM postings',
-	'INSERT INTO sink SELECT company FROM postings WHERE company NOT IN (SELECT a FROM sink)',
-	'UPDATE rules r SET share = share + 1 FROM postings p WHERE p.center = r.center',
 	'WITH gone AS (DELETE FROM sink) SELECT * FROM postings',
-	'MERGE INTO postings p USING rules r ON p.id = r.share WHEN NOT MATCHED THEN INSERT (id) VALUES (0)',
-	'UPDATE postings SET company = lower(company)',
-	'UPDATE renamed SET firm = NULL',
 	'CREATE TABLE copy AS TABLE postings',
 	'SELECT 1; COMMIT',
 	' ; ']) AS statement;
@@ -77,13 +73,19 @@ CALL partexec.run('WITH moved AS (DELETE FROM postings WHERE id > 4990 RETURNING
 SELECT (SELECT sum(b) FROM sink), count(*), sum(hits) FROM postings;
 
 -- With no "by".
+SET partexec.debug_strategy = 'split';
+SET partexec.debug_package_rows = 2500;
 CALL like_plain('SELECT p.id, r.share FROM rules r JOIN postings p USING (company, center)');
 SELECT (partexec.describe(partitioning)).* FROM partexec.runs WHERE run_id = partexec.last_run();
 CALL like_plain('SELECT center, sum(amount) FROM postings GROUP BY center');
 SELECT (partexec.describe(partitioning)).* FROM partexec.runs WHERE run_id = partexec.last_run();
+RESET partexec.debug_strategy;
+RESET partexec.debug_package_rows;
 CALL partexec.run('UPDATE rules SET share = share * 2');
 SELECT sum(share) FROM rules;
-SELECT refusal(statement) FROM unnest(ARRAY['SELECT count(*) FROM postings', 'SELECT 1', 'SELECT $1',
+CALL like_plain('SELECT count(*) FROM postings');
+CALL like_plain('SELECT 1');
+SELECT refusal(statement) FROM unnest(ARRAY['SELECT $1',
 	'SELECT * FROM postings WHERE partexec.in_package(id)']) AS statement;
 
 -- in_package: on any number of tables, in other types, and under another name.
@@ -151,17 +153,16 @@ SELECT refusal('SELECT $1, $2', 'by => ' || by) FROM unnest(ARRAY[$$partexec.by_
 	$$partexec.by_rows('postings', 100)$$, $$partexec.by_hash('postings', 'id', 2)$$,
 	$$partexec.by_value('postings', 'center')$$, 'partexec.whole()']) AS by;
 
--- Work that every package would repeat.
+-- Work that every package would repeat is refused, or done once.
 TRUNCATE sink;
 CREATE FUNCTION blind() RETURNS void LANGUAGE sql AS 'INSERT INTO sink VALUES (NULL)';
-CALL partexec.run('SELECT blind()', 'companies', workers => 1, on_error => 'return');
-TABLE last_packages;
-SELECT refusal(statement, $$by => 'companies'$$) FROM unnest(ARRAY[
-	'UPDATE postings SET hits = 0; INSERT INTO sink VALUES (NULL)',
-	'SELECT blind(); UPDATE postings SET hits = 0',
-	'CREATE TEMP TABLE r AS TABLE rules; INSERT INTO sink SELECT company FROM r; SELECT FROM postings',
-	'CREATE TEMP TABLE r (x int); SELECT sum(amount) FROM postings']) AS statement;
-SELECT count(*) FROM sink;
+CALL partexec.run('SELECT blind()', 'companies');
+CALL partexec.run('UPDATE postings SET hits = 0; INSERT INTO sink VALUES (NULL)', 'companies');
+CALL partexec.run('SELECT blind(); UPDATE postings SET hits = 0', 'companies');
+CALL partexec.run('CREATE TEMP TABLE r AS TABLE rules; INSERT INTO sink SELECT company FROM r; SELECT FROM postings', 'companies');
+SELECT count(*) FILTER (WHERE a IS NULL) AS blind, count(a) AS rules FROM sink;
+SELECT refusal('UPDATE postings SET hits = 0 WHERE partexec.in_package(company); SELECT blind()', $$by => 'companies'$$);
+TRUNCATE sink;
 
 -- Several statements: a later one sees what an earlier one wrote.
 CALL partexec.run($$
@@ -172,11 +173,11 @@ CALL partexec.run($$
 	INSERT INTO sink SELECT min(company), sum(amount) FROM own $$, 'companies', workers => 1);
 SELECT same_rows('TABLE sink', 'SELECT company, 2 * sum(amount) FROM postings GROUP BY 1');
 
--- Keys must not change.
+-- A row whose key changes is changed once.  A statement that is run as written must leave the key alone.
 CREATE TABLE derived (a int, b int, k int GENERATED ALWAYS AS (a % 3) STORED);
 INSERT INTO derived VALUES (1, 1), (2, 2);
-SELECT refusal('UPDATE derived SET ' || assignment, $$by => partexec.by_value('derived', 'k')$$)
-FROM unnest(ARRAY['a = 5', 'b = 5']) AS assignment;
+CALL partexec.run('UPDATE derived SET a = a + 1', partexec.by_value('derived', 'k'), workers => 1);
+SELECT * FROM derived ORDER BY b;
 SELECT refusal('UPDATE rules SET company = NULL WHERE partexec.in_package(company)', $$by => 'companies'$$);
 CREATE FUNCTION move_row() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -187,8 +188,8 @@ BEGIN
 	RETURN NEW;
 END $$;
 CREATE TRIGGER move BEFORE UPDATE ON postings FOR EACH ROW EXECUTE FUNCTION move_row();
-CALL partexec.run('UPDATE postings SET hits = 7', 'companies', on_error => 'return');
-TABLE last_packages;
 SELECT refusal('UPDATE postings SET hits = 7 WHERE partexec.in_package(company)', $$by => 'companies'$$);
+CALL partexec.run('UPDATE postings SET hits = hits + 7', 'companies');
+SELECT company, hits, count(*) FROM postings GROUP BY 1, 2;
 CREATE OR REPLACE TRIGGER move AFTER UPDATE OF hits ON postings FOR EACH ROW EXECUTE FUNCTION move_row();
 SELECT refusal('UPDATE postings SET hits = 7', $$by => 'companies'$$);

@@ -38,22 +38,45 @@ first_section(List *previews)
 	return section;
 }
 
+/* What could pass something to another statement by way of the connection, or NULL. */
+static const char *
+session_carrier(List *previews, const Preview *preview)
+{
+	const Footprint *own = preview->own;
+	List *working = working_previews(previews);
+
+	if (own->session_agent != NULL || is_setting(preview->statement))
+		return own->session_agent;
+	if (preview != linitial(working) && own->session_reader != NULL)
+		return own->session_reader;
+	if (preview == llast(working))
+		return NULL;
+
+	/* A call that stands alone is there for what it leaves behind. */
+	return own->session_writer == NULL && relations_read(preview->analyzed) == NIL && preview->analyzed->commandType == CMD_SELECT
+			   ? own->unknown_writer
+			   : own->session_writer;
+}
+
 /* Why the statements must not be done in pieces at all, or NULL. */
 static const char *
-why_indivisible(List *previews)
+why_indivisible(const Preparation *preparation)
 {
+	List *previews = preparation->previews;
 	bool has_several = list_length(working_previews(previews)) > 1;
 	ListCell *lc;
 
+	if (preparation->script->is_one_transaction)
+		return "BEGIN and COMMIT ask for one transaction";
 	foreach(lc, previews)
 	{
 		Preview *preview = lfirst(lc);
 
 		if (preview->opacity != NULL)
 			return preview->opacity;
-		if (preview->own->session_agent != NULL)
+		if (session_carrier(previews, preview) != NULL)
 			return psprintf("%s depends on its connection",
-							preview->own->session_agent);
+							session_carrier(previews, preview));
 		if (has_several && lfirst(lc) != llast(previews) &&
 			needs_one_commit(preview->own))
 			return "a deferred constraint may hold only after a later statement";
@@ -86,7 +109,8 @@ check_whole_size(const Preparation *preparation, List *previews,
 	Oid table;
 
 	if (reason == NULL || preparation->purpose == PURPOSE_CONTINUE ||
-		run->request.all_or_nothing || run->target.atomic)
+		run->request.all_or_nothing || run->target.atomic ||
+ preparation->script->is_one_transaction)
 		return;
 	table = too_large_for_whole(preparation, previews);
 	if (OidIsValid(table))
@@ -122,7 +146,7 @@ static void
 decide_freely(Preparation *preparation)
 {
 	List *working = working_previews(preparation->previews);
-	const char *reason = why_indivisible(preparation->previews);
+	const char *reason = why_indivisible(preparation);
 	ListCell *lc;
 
 	if (reason == NULL && list_length(working) > 1)
@@ -310,7 +334,7 @@ decide_given(Preparation *preparation)
 	List *previews = preparation->previews;
 	Choice *choice = &preparation->choice;
 	bool is_single = list_length(working_previews(previews)) <= 1;
-	const char *reason = why_indivisible(previews);
+	const char *reason = why_indivisible(preparation);
 	const char *problem = reason;
 	Choice blank = {.previews = previews,
 					.partitioning = preparation->given,

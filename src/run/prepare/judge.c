@@ -180,7 +180,10 @@ are_apart(const Access *a, List *a_columns, const Access *b, List *b_columns,
 	if (list_member_oid(judge->temporaries.tables, a->relid) ||
 		are_confined_alike(judge, a, a_columns, b, b_columns))
 		return true;
-	if (b->command != CMD_SELECT || !writes_target(judge, a))
+
+	/* Each action of a rule reads what those before it have written. */
+	if (b->command != CMD_SELECT || !writes_target(judge, a) ||
+		list_length(((Preview *) llast(judge->choice->previews))->queries) > 1)
 		return false;
 	judge->choice->reads_target = true;
 	return true;

@@ -361,10 +361,13 @@ check_request(const Preparation *preparation)
 
 	if (by != NULL && !by->reference)
 		return;
+
+	/* A column does not say what a package's values are. */
+	if (preparation->script->parameters > 0 && by != NULL)
+		no_such_partitioning(by->name);
 	if (preparation->script->parameters > 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a statement that uses $1 needs %s",
-					   by ? "a partitioning, such as by_value()" : "\"by\""));
+				errmsg("a statement that uses $1 needs \"by\""));
 	if (preparation->run->request.package_names != NIL && by == NULL &&
 		preparation->maintenance == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -71,6 +71,9 @@ queries_as_run(const Preparation *preparation, Statement *statement)
 	Run run = *preparation->run;
 	Script script = *preparation->script;
 
+	/* A wrong order_by is to show before the run starts. */
+	if (statement->fills_target && run.target.order_by != NULL)
+		(void) statement_rewrite(&script, statement, preparation->values, !target_is_made(&run.target));
 	run.target.order_by = NULL;
 	script.run = &run;
 	return statement_rewrite(&script, statement, preparation->values,
@@ -135,34 +138,44 @@ rehearse_statement(void *arg)
 	preview->created = temporary_created(preview->statement->raw->stmt);
 }
 
-/* Does the caller have a temporary table that hides a lasting one? */
-static void
-refuse_hiding_temporaries(const Preparation *preparation)
+static List *
+temporary_relations(void)
 {
+	List *relids = NIL;
 	ListCell *lc;
-	ListCell *schema;
 
 	foreach(lc, temporary_objects())
 	{
 		ObjectAddress *object = lfirst(lc);
 
-		if (object->classId != RelationRelationId ||
-			list_member_oid(preparation->own_tables, object->objectId))
-			continue;
+		if (object->classId == RelationRelationId)
+			relids = lappend_oid(relids, object->objectId);
+	}
+	return relids;
+}
+
+/* Does one of the caller's temporary tables hide a lasting one? */
+static void
+refuse_hiding_temporaries(List *callers)
+{
+	ListCell *lc;
+	ListCell *schema;
+
+	foreach(lc, callers)
+	{
 		foreach(schema, fetch_search_path(false))
 		{
 			if (!isTempNamespace(lfirst_oid(schema)) &&
-				OidIsValid(get_relname_relid(get_rel_name(object->objectId),
+				OidIsValid(get_relname_relid(get_rel_name(lfirst_oid(lc)),
 											 lfirst_oid(schema))))
-				refuse_temporary_relation(object->objectId);
+				refuse_temporary_relation(lfirst_oid(lc));
 		}
 	}
 }
 
 /* In a worker, a function would find another table of that name, or none. */
 static void
-refuse_callers_temporaries(const Preparation *preparation,
-						   const Footprint *footprint)
+refuse_callers_temporaries(List *callers, const Footprint *footprint)
 {
 	ListCell *lc;
 
@@ -170,13 +183,13 @@ refuse_callers_temporaries(const Preparation *preparation,
 	{
 		Access *access = lfirst(lc);
 
-		if (!list_member_oid(preparation->own_tables, access->relid) &&
+		if (list_member_oid(callers, access->relid) &&
 			(access->cause == CAUSE_STATEMENT ||
 			 RelationIsVisible(access->relid)))
 			refuse_temporary_relation(access->relid);
 	}
 	if (footprint->unknown_reader != NULL || footprint->unknown_writer != NULL)
-		refuse_hiding_temporaries(preparation);
+		refuse_hiding_temporaries(callers);
 }
 
 static bool
@@ -224,6 +237,7 @@ preview_and_act(void *arg)
 	Previewing *previewing = arg;
 	Preparation *preparation = previewing->preparation;
 	const Run *run = preparation->run;
+	List *callers = temporary_relations();
 	bool is_certain = true;
 	ListCell *lc;
 	ListCell *footprint;
@@ -252,7 +266,7 @@ preview_and_act(void *arg)
 		{
 			if (preview->is_analyzed && !run->in_transaction &&
 				preparation->purpose != PURPOSE_CONTINUE)
-				refuse_callers_temporaries(preparation, lfirst(footprint));
+				refuse_callers_temporaries(callers, lfirst(footprint));
 		}
 	}
 	previewing->action(preparation);

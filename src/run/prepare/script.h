@@ -33,6 +33,7 @@ typedef struct Script
 	const Run *run;
 	List *statements;
 	int parameters;
+	bool is_one_transaction; /* it came with BEGIN and COMMIT */
 	Statement replay; /* writes the recorded rows of an atomic run */
 } Script;
 

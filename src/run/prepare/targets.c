@@ -157,6 +157,12 @@ check_target(Preparation *preparation)
 	if (target_is_cleared(target))
 		preparation->deletion = footprint_in_depth(
 			(Node *) QueryRewrite(target_deletion(target)->query));
+	foreach(lc, last->queries)
+	{
+		if (preparation->deletion != NULL && lfirst_node(Query, lc)->commandType != CMD_INSERT)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("cannot %s %s, where a rule turns INSERT into another command", mode_names[target->mode], target->name));
+	}
 
 	if (target->method == MODE_STAGE && target->table != NULL &&
 		script_reads(preparation, target_tables(preparation), false))
@@ -282,6 +288,34 @@ has_several_levels(List *packages)
 	return false;
 }
 
+/* Could the deletion of one slice, by a trigger or a rule, take new rows of another? */
+static bool
+deletion_spills_over(const Preparation *preparation)
+{
+	Oid table = target_base_table(preparation->run->target.table);
+	List *filled = list_make1_oid(table);
+	ListCell *lc;
+	ListCell *write;
+
+	foreach(lc, ((Preview *) llast(preparation->previews))->footprints)
+	{
+		foreach(write, ((Footprint *) lfirst(lc))->writes)
+		{
+			if (((Access *) lfirst(write))->command == CMD_INSERT)
+				filled = lappend_oid(filled, ((Access *) lfirst(write))->relid);
+		}
+	}
+	foreach(write, preparation->deletion->writes)
+	{
+		Access *access = lfirst(write);
+
+		if (access->command != CMD_INSERT && any_overlaps(filled, access->relid) &&
+			(access->cause != CAUSE_STATEMENT || access->relid != table))
+			return true;
+	}
+	return preparation->deletion->unknown_writer != NULL;
+}
+
 /* Must the target stay as it is until all of its new rows have been computed? */
 static bool
 must_write_last(const Preparation *preparation)
@@ -296,6 +330,8 @@ must_write_last(const Preparation *preparation)
 		return purges &&
 			   (script_reads(preparation, target_tables(preparation), true) ||
 				writes_besides_target(preparation));
+	if (target->method == MODE_REPLACE && deletion_spills_over(preparation))
+		return true;
 	if (choice->strategy != STRATEGY_AS_WRITTEN)
 		return choice->reads_target;
 

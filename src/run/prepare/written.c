@@ -187,6 +187,28 @@ check_untied(const Preparation *preparation, const Preview *preview)
 	}
 }
 
+/* A condition on $n cannot be checked again as in_package() is, once triggers have run. */
+static const char *
+key_set_by_trigger(const Footprint *footprint, const Partitioning *partitioning)
+{
+	ListCell *lc;
+	ListCell *key;
+
+	foreach(lc, footprint->writes)
+	{
+		Access *write = lfirst(lc);
+
+		foreach(key, partitioning->keys)
+		{
+			if (write->cause == CAUSE_STATEMENT && write->command == CMD_UPDATE &&
+				relations_overlap(partitioning->source, write->relid) &&
+				columns_overlap(partitioning->source, column_set(key_columns(lfirst(key))), write->relid, write->altered))
+				return ((Key *) lfirst(key))->name;
+		}
+	}
+	return NULL;
+}
+
 static void
 judge_statements(void *arg)
 {
@@ -210,6 +232,8 @@ judge_statements(void *arg)
 				statement_dependence(split, preview->statement->parameters > 0);
 			const char *key = assigned_key(lfirst(query), partitioning);
 
+			if (key == NULL && preview->statement->parameters > 0)
+				key = key_set_by_trigger(list_nth(preview->footprints, foreach_current_index(query)), partitioning);
 			if (key != NULL)
 				refuse_assigned_key(key);
 			if (dependence == DEPENDS_AS_WRITTEN)
