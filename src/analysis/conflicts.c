@@ -290,6 +290,22 @@ pair_problem(const Footprint *footprint, Query *statement, const Access *a,
 	return NULL;
 }
 
+/* Rows that such a key takes for one could be in several packages. */
+static const char *
+loose_arbiter_problem(const Access *write)
+{
+	ListCell *lc;
+
+	if (write->cause != CAUSE_STATEMENT || write->command != CMD_UPDATE || write->query->onConflict == NULL)
+		return NULL;
+	foreach(lc, unique_keys_of(write->relid))
+	{
+		if (((UniqueKey *) lfirst(lc))->is_loose)
+			return psprintf("\"%s\" has a nondeterministic collation", ((UniqueKey *) lfirst(lc))->name);
+	}
+	return NULL;
+}
+
 /*
  * Why a statement's writes must be done in one piece, even if what it reads is
  * computed beforehand; or NULL.  "are_apart" may be NULL.
@@ -310,6 +326,8 @@ order_problem(const Footprint *footprint, Query *statement, ApartTest are_apart,
 
 	foreach(a, footprint->writes)
 	{
+		if (problem == NULL)
+			problem = loose_arbiter_problem(lfirst(a));
 		foreach(b, footprint->writes)
 		{
 			if (problem == NULL)

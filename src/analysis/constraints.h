@@ -30,6 +30,7 @@ typedef struct UniqueKey
 	Bitmapset *inputs; /* the columns that its keys and its predicate read */
 	bool is_primary;
 	bool is_exclusion;
+	bool is_loose; /* its collation takes different strings for equal */
 	bool is_deferrable;
 	bool is_deferred; /* initially */
 

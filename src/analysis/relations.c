@@ -16,19 +16,37 @@
 #include "analysis/relations.h"
 
 static bool
-inherits_from(Oid child, Oid parent)
+is_beneath(Oid partition, Oid parent)
 {
-	if (get_rel_relispartition(child))
-		return list_member_oid(get_partition_ancestors(child), parent);
-	return has_superclass(child) &&
-		   list_member_oid(find_all_inheritors(parent, NoLock, NULL), child);
+	return get_rel_relispartition(partition) &&
+		   list_member_oid(get_partition_ancestors(partition), parent);
 }
 
-/* Can one row be in both relations? */
+/* The table with all that inherit from it, if that is plain inheritance. */
+static List *
+family_of(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_RELATION || get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE
+			   ? find_all_inheritors(relid, NoLock, NULL)
+			   : NIL;
+}
+
+/* Can one row be in both relations?  A child can have several parents. */
 bool
 relations_overlap(Oid a, Oid b)
 {
-	return a == b || inherits_from(a, b) || inherits_from(b, a);
+	List *family;
+	ListCell *lc;
+
+	if (a == b || is_beneath(a, b) || is_beneath(b, a))
+		return true;
+	family = family_of(a);
+	foreach(lc, family_of(b))
+	{
+		if (list_member_oid(family, lfirst_oid(lc)))
+			return true;
+	}
+	return false;
 }
 
 bool

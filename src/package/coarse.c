@@ -101,6 +101,7 @@ typedef struct Coarsening
 	Oid type;
 	ExprState *state;
 	ExprContext *context;
+	bool starts_at_zero; /* no package has a negative key */
 } Coarsening;
 
 /* Put the value that CASE would test in the place of the key. */
@@ -194,6 +195,9 @@ goes_back_near(const Coarsening *coarsening, TimestampTz bound)
 static bool
 begins_a_result(const Coarsening *coarsening, int64 key)
 {
+	/* A quotient of zero comes from both sides of zero. */
+	if (key == 0 && coarsening->starts_at_zero)
+		return true;
 	return !is_extreme(key, coarsening->key_type) &&
 		   coarsen(coarsening, key - 1) < coarsen(coarsening, key) &&
 		   !(coarsening->key_type == TIMESTAMPTZOID &&
@@ -255,6 +259,30 @@ partition_fits(const Coarsening *coarsening, Oid source, Oid partition)
 							   range_bound(bound->upperdatums)));
 }
 
+static bool
+starts_at_zero(List *packages, int cut, Oid type)
+{
+	ListCell *package;
+	ListCell *lc;
+
+	foreach(package, packages)
+	{
+		Term *term = ((Package *) lfirst(package))->terms[cut];
+
+		if (term == NULL || OidIsValid(term->partition))
+			return false;
+		foreach(lc, term->spans)
+		{
+			Span *span = lfirst(lc);
+
+			if (span->kind != SPAN_NULLS &&
+				(span->low == NULL || (!span->low->isnull && number_of(span->low->value, type) < 0)))
+				return false;
+		}
+	}
+	return true;
+}
+
 /* Are all keys with the same coarsened value in one of these packages? */
 bool
 bounds_fit(const Partitioning *partitioning, List *packages, const Key *key,
@@ -277,6 +305,7 @@ bounds_fit(const Partitioning *partitioning, List *packages, const Key *key,
 		if (key_named(cut->keys, key->name) == NULL)
 			continue;
 		fit &= list_length(cut->keys) == 1 && cut->method != METHOD_HASH;
+		coarsening.starts_at_zero = fit && IsA(expr, OpExpr) && starts_at_zero(packages, i, coarsening.key_type);
 		foreach(package, packages)
 		{
 			Term *term = ((Package *) lfirst(package))->terms[i];

@@ -380,14 +380,14 @@ static Node *
 expand_call(Expansion *expansion, FuncExpr *call)
 {
 	bool is_as = call->funcid == expansion->functions[1];
-	Operands operands = {.guarded = expansion->guarded ||
-									GetUserId() != current_package->owner};
+	Operands operands = {0};
 	Expr *predicate;
 
 	if (expansion->ignores || current_package->partitioning->ncuts == 0 ||
 		current_package->is_chosen)
 		return makeBoolConst(true, false);
 
+	operands.guarded = expansion->guarded || GetUserId() != current_package->owner;
 	for (int n = is_as ? 1 : 0; n < list_length(call->args); n++)
 	{
 		Key *key = is_as ? key_of_name(linitial(call->args))

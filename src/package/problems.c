@@ -42,6 +42,25 @@ reaches_hidden_rows(const Confinement *driver, Oid source)
 	return !predicate_implied_by(policies, rte->securityQuals, false);
 }
 
+static const char *
+column_name(Query *query, const Var *var)
+{
+	return quote_identifier(get_rte_attribute_name(rt_fetch(var->varno, query->rtable), var->varattno));
+}
+
+static const char *
+describe_entry(Query *query, const TargetEntry *entry)
+{
+	Node *expr = strip_relabel(on_scanned_columns(query, (Node *) entry->expr));
+	List *vars = pull_vars_of_level(expr, 0);
+
+	if (vars == NIL)
+		return "an expression";
+	if (IsA(expr, Var))
+		return column_name(query, linitial(vars));
+	return psprintf("an expression of %s", column_name(query, linitial(vars)));
+}
+
 /* The columns of GROUP BY, DISTINCT or PARTITION BY, for a message. */
 static char *
 clause_columns(Query *query, List *clauses)
@@ -51,17 +70,8 @@ clause_columns(Query *query, List *clauses)
 
 	foreach(lc, clauses)
 	{
-		TargetEntry *entry =
-			get_sortgroupclause_tle(lfirst(lc), query->targetList);
-		Var *var = (Var *) strip_relabel(
-			on_scanned_columns(query, (Node *) entry->expr));
-		const char *name =
-			IsA(var, Var) && var->varlevelsup == 0
-				? get_rte_attribute_name(rt_fetch(var->varno, query->rtable),
-										 var->varattno)
-				: entry->resname;
+		const char *name = describe_entry(query, get_sortgroupclause_tle(lfirst(lc), query->targetList));
 
-		name = name ? quote_identifier(name) : "an expression";
 		names = names ? psprintf("%s, %s", names, name) : pstrdup(name);
 	}
 	return names;

@@ -266,13 +266,10 @@ static void
 list_condition(Settler *settler, Node *condition, Bitmapset *rejoined)
 {
 	Listing *listing = settler->listing;
-	bool settles = must_be_settled(settler, condition);
+	bool settles = contain_volatile_functions(condition) || must_be_settled(settler, condition);
 	bool has_subquery = checkExprHasSubLink(condition);
 	Settler again = *settler;
 	Node *unchanged;
-
-	if (contain_volatile_functions(condition))
-		return;
 
 	again.live = rejoined;
 	if (!settles &&

@@ -206,9 +206,9 @@ SELECT count(*) FROM pg_class WHERE relname LIKE 'work%' AND relnamespace = 'pub
 -- Options that would destroy rows which the run does not recompute.
 CREATE TABLE child (month date, product int, FOREIGN KEY (month, product) REFERENCES stock ON DELETE CASCADE);
 SELECT refusal(query, options) FROM (VALUES
-	('SELECT month, product, amount FROM sales', $$by => 'regions', target => 'stock', mode => 'replace'$$),
+	('SELECT id FROM sales', $$by => 'regions', target => 'no_key (id)', mode => 'replace'$$),
 	(:'stock', $$by => partexec.by_value('sales', 'month'), target => 'mart', mode => 'upsert'$$),
-	('SELECT month, product, amount FROM sales', $$by => 'regions', target => 'stock', mode => 'upsert'$$),
+	('SELECT month, product, amount FROM sales WHERE partexec.in_package(region)', $$by => 'regions', target => 'stock', mode => 'upsert'$$),
 	(:'totals', $$by => 'regions', target => 'mart', mode => 'replace', mask => 'SELECT 1 AS product'$$),
 	(:'stock', $$by => partexec.by_value('sales', 'month'), target => 'stock', mode => 'upsert', mask => 'SELECT 1 AS id'$$),
 	(:'totals', $$by => 'regions', target => 'mart', mode => 'purge', packages => 'R0'$$),

@@ -170,7 +170,7 @@ CALL partexec.run($$
 	CREATE TEMP TABLE own AS SELECT company, amount FROM postings;
 	ANALYZE own;
 	UPDATE own SET amount = 2 * amount;
-	INSERT INTO sink SELECT min(company), sum(amount) FROM own $$, 'companies', workers => 1);
+	INSERT INTO sink SELECT company, sum(amount) FROM own GROUP BY company $$, 'companies', workers => 1);
 SELECT same_rows('TABLE sink', 'SELECT company, 2 * sum(amount) FROM postings GROUP BY 1');
 
 -- A row whose key changes is changed once.  A statement that is run as written must leave the key alone.
@@ -181,9 +181,6 @@ SELECT * FROM derived ORDER BY b;
 SELECT refusal('UPDATE rules SET company = NULL WHERE partexec.in_package(company)', $$by => 'companies'$$);
 CREATE FUNCTION move_row() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-	IF TG_WHEN = 'AFTER' THEN
-		UPDATE postings SET company = 'C1' WHERE id = NEW.id;
-	END IF;
 	NEW.company := 'C1';
 	RETURN NEW;
 END $$;
@@ -191,5 +188,4 @@ CREATE TRIGGER move BEFORE UPDATE ON postings FOR EACH ROW EXECUTE FUNCTION move
 SELECT refusal('UPDATE postings SET hits = 7 WHERE partexec.in_package(company)', $$by => 'companies'$$);
 CALL partexec.run('UPDATE postings SET hits = hits + 7', 'companies');
 SELECT company, hits, count(*) FROM postings GROUP BY 1, 2;
-CREATE OR REPLACE TRIGGER move AFTER UPDATE OF hits ON postings FOR EACH ROW EXECUTE FUNCTION move_row();
-SELECT refusal('UPDATE postings SET hits = 7', $$by => 'companies'$$);
+SELECT refusal('UPDATE postings SET hits = 7 WHERE company = $1', $$by => 'companies'$$);

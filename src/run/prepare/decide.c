@@ -429,6 +429,7 @@ void
 decide(Preparation *preparation)
 {
 	const Partitioning *by = preparation->run->request.by;
+	ListCell *lc;
 
 	if (by != NULL && by->reference)
 		preparation->given = partitioning_of_column(preparation, by->name);
@@ -445,5 +446,11 @@ decide(Preparation *preparation)
 				whole_choice(preparation, preparation->previews);
 		else
 			decide_freely(preparation);
+	}
+
+	for_each_from(lc, preparation->previews, list_length(preparation->choice.previews))
+	{
+		if (preparation->purpose != PURPOSE_CONTINUE)
+			check_rights_ahead(preparation, lfirst(lc));
 	}
 }

@@ -78,6 +78,7 @@ typedef struct Preparation
 /* preview.c */
 extern void with_previews(Preparation *preparation,
 						  void (*action)(Preparation *));
+extern void check_rights_ahead(const Preparation *preparation, const Preview *preview);
 extern List *working_previews(List *previews);
 extern bool writes_lasting_rows(const Preparation *preparation,
 								const Footprint *footprint);

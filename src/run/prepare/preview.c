@@ -12,8 +12,11 @@
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
 #include "catalog/objectaddress.h"
+#include "executor/executor.h"
 #include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
 #include "tcop/utility.h"
+#include "utils/snapmgr.h"
 
 #include "analysis/conflicts.h"
 #include "run/prepare/preparation.h"
@@ -283,6 +286,38 @@ with_previews(Preparation *preparation, void (*action)(Preparation *))
 		rehearse(preview_and_act, &previewing);
 	else
 		preview_and_act(&previewing);
+}
+
+static void
+start_without_running(void *arg)
+{
+	Sql *sql = arg;
+	QueryDesc *query = CreateQueryDesc(
+		pg_plan_query(sql->query, sql->text, 0, NULL), sql->text, GetActiveSnapshot(),
+		InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+
+	ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+}
+
+/*
+ * A right that is missing must show before an earlier section has committed.
+ * Other errors may just come too early.
+ */
+void
+check_rights_ahead(const Preparation *preparation, const Preview *preview)
+{
+	ListCell *lc;
+
+	foreach(lc, copyObject(preview->queries))
+	{
+		Sql sql = {preparation->run->request.sql, lfirst(lc)};
+		ErrorData *error = try_in_subtransaction(start_without_running, &sql);
+
+		if (error != NULL && (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE || error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+			ReThrowError(error);
+	}
 }
 
 /* Those that are no SET. */
