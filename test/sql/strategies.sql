@@ -3,9 +3,9 @@
 \i test/sql/compare.psql
 
 CALL given($$
-	CREATE TABLE sales (id int PRIMARY KEY, shop int NOT NULL, item int, at timestamp, amount int, details jsonb, serial int);
+	CREATE TABLE sales (id int PRIMARY KEY, shop int NOT NULL, item int, at timestamp, amount int, details jsonb);
 	INSERT INTO sales
-		SELECT i, i % 4, i % 7, timestamp '2024-01-30' + i * interval '1 hour', i * 7 % 23, jsonb_build_object('till', i % 3), 300 + i
+		SELECT i, i % 4, i % 7, timestamp '2024-01-30' + i * interval '1 hour', i * 7 % 23, jsonb_build_object('till', i % 3)
 		FROM generate_series(0, 95) i;
 	CREATE TABLE refunds AS SELECT id, shop + 1 AS shop, amount FROM sales WHERE id % 3 = 0;
 	CREATE TABLE result (key text, value numeric);
@@ -41,14 +41,13 @@ CALL compare($$INSERT INTO result SELECT date_trunc('day', at), sum(amount) FROM
 CALL compare($$INSERT INTO result SELECT date_trunc('hour', at), sum(amount) FROM sales GROUP BY 1$$, :'by_day');
 CALL compare('INSERT INTO result SELECT at::date, sum(amount) FROM sales GROUP BY 1', :'by_day');
 CALL compare('INSERT INTO result SELECT id, sum(amount) OVER (PARTITION BY at::date) FROM sales', :'by_day');
-CALL compare('INSERT INTO result SELECT serial / 10, sum(amount) FROM sales GROUP BY 1', $$partexec.by_range('sales', 'serial', 30)$$);
+CALL compare('INSERT INTO result SELECT id / 10, sum(amount) FROM sales GROUP BY 1', $$partexec.by_range('sales', 'id', 30)$$);
 
 -- These do not.
-\set VERBOSITY sqlstate
 CALL partexec.run($$INSERT INTO result SELECT date_trunc('month', at), sum(amount) FROM sales GROUP BY 1$$, by => :by_day);
-CALL partexec.run('INSERT INTO result SELECT serial / 10, sum(amount) FROM sales GROUP BY 1', by => partexec.by_range('sales', 'serial', 25));
-\set VERBOSITY default
+CALL partexec.run('INSERT INTO result SELECT id / 10, sum(amount) FROM sales GROUP BY 1', by => partexec.by_range('sales', 'id', 25));
 SELECT unchanged();
+CALL compare('INSERT INTO result SELECT id / 10, sum(amount) FROM sales GROUP BY 1', $$'id'::partexec.partitioning$$);
 
 -- An expression as the key
 \set by_till 'partexec.by_value(''sales'', $$details->>''till''$$)'
@@ -178,6 +177,7 @@ SELECT count(*) AS runs_before FROM partexec.runs \gset
 \pset tuples_only
 SELECT explained('UPDATE sales SET amount = 0', :by_shop);
 SELECT explained('DELETE FROM sales a USING sales b WHERE a.item = b.item AND a.id > b.id', :by_shop);
+SELECT explained('UPDATE sales SET amount = 0 WHERE partexec.in_package(shop)', :by_shop);
 SELECT explained('UPDATE sales SET id = -id');
 SELECT explained(:'sections', :by_shop);
 SELECT explained('TRUNCATE totals; INSERT INTO totals SELECT id, amount FROM sales');
