@@ -227,7 +227,8 @@ survey_functions(const Survey *survey, List *functions)
 static List *
 functions_named(const char *name, bool has_parentheses)
 {
-	CatCList *found = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	CatCList *found =
+		SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
 	List *functions = NIL;
 
 	for (int i = 0; i < found->n_members; i++)
@@ -235,7 +236,9 @@ functions_named(const char *name, bool has_parentheses)
 		Form_pg_proc form = (Form_pg_proc) GETSTRUCT(&found->members[i]->tuple);
 
 		if (has_parentheses ||
-			(form->pronargs > 0 && (type_is_rowtype(form->proargtypes.values[0]) || IsPolymorphicType(form->proargtypes.values[0]))))
+			(form->pronargs > 0 &&
+			 (type_is_rowtype(form->proargtypes.values[0]) ||
+			  IsPolymorphicType(form->proargtypes.values[0]))))
 			functions = lappend_oid(functions, form->oid);
 	}
 	ReleaseSysCacheList(found);
@@ -251,7 +254,8 @@ functions_of_operators(const char *name)
 
 	for (int i = 0; i < found->n_members; i++)
 	{
-		Oid function = ((Form_pg_operator) GETSTRUCT(&found->members[i]->tuple))->oprcode;
+		Oid function =
+			((Form_pg_operator) GETSTRUCT(&found->members[i]->tuple))->oprcode;
 
 		if (function >= FirstNormalObjectId)
 			functions = lappend_oid(functions, function);
@@ -295,10 +299,14 @@ survey_tokens(const Survey *outer, List *tokens)
 		if (is_word(tokens, n, "execute") ||
 			(is_word(tokens, n, "do") && begins_statement(tokens, n)))
 			survey_unknown(&survey);
-		if ((is_word(tokens, n, "set") || is_word(tokens, n, "reset")) && begins_statement(tokens, n))
+		if ((is_word(tokens, n, "set") || is_word(tokens, n, "reset")) &&
+			begins_statement(tokens, n))
 			survey.footprint->session_writer = survey.agent;
-		if (token_at(tokens, n + 1)->kind == '(' || token_at(tokens, n - 1)->kind == '.')
-			survey_functions(&survey, functions_named(token->word, token_at(tokens, n + 1)->kind == '('));
+		if (token_at(tokens, n + 1)->kind == '(' ||
+			token_at(tokens, n - 1)->kind == '.')
+			survey_functions(
+				&survey, functions_named(token->word,
+										 token_at(tokens, n + 1)->kind == '('));
 
 		if ((reads || sweeps || command_before(tokens, n) != CMD_SELECT) &&
 			token_at(tokens, n + 1)->kind != '.' &&
@@ -354,7 +362,7 @@ typedef struct Body
 {
 	Language language;
 	char *text;		   /* if it is readable */
-	Node *defaults; /* of its arguments, which the planner adds to a call */
+	Node *defaults;	   /* of its arguments, which the planner adds to a call */
 	bool has_own_path; /* it may look up names in other schemas */
 } Body;
 
@@ -373,8 +381,8 @@ body_of(Oid function)
 		form->prosecdef || !heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL);
 
 	if (form->pronargdefaults > 0)
-		body.defaults = stringToNode(TextDatumGetCString(
-			SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proargdefaults, &isnull)));
+		body.defaults = stringToNode(TextDatumGetCString(SysCacheGetAttr(
+			PROCOID, tuple, Anum_pg_proc_proargdefaults, &isnull)));
 
 	if (form->prolang == INTERNALlanguageId || form->prolang == ClanguageId)
 		body.language = LANGUAGE_C;
@@ -401,7 +409,10 @@ note_own_function(const Survey *survey, Oid function)
 
 	if (keyword_index(name, querying_functions) >= 0)
 		footprint->unknown_reader = psprintf("function \"%s\"", name);
-	footprint->triggers_keep_state |= survey->in_trigger && function == F_NEXTVAL;
+	footprint->triggers_keep_state |=
+		survey->in_trigger && function == F_NEXTVAL;
+	footprint->draws |= func_volatile(function) == PROVOLATILE_VOLATILE &&
+						function != F_CLOCK_TIMESTAMP;
 
 	if (keyword_index(name, session_functions) < 0)
 		return;
@@ -424,11 +435,15 @@ survey_aggregate(const Survey *survey, Oid function)
 	{
 		Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 
-		parts = list_concat(list_make3_oid(form->aggtransfn, form->aggfinalfn, form->aggcombinefn),
-							list_make3_oid(form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn));
+		parts =
+			list_concat(list_make3_oid(form->aggtransfn, form->aggfinalfn,
+									   form->aggcombinefn),
+						list_make3_oid(form->aggmtransfn, form->aggminvtransfn,
+									   form->aggmfinalfn));
 		ReleaseSysCache(tuple);
 	}
-	survey_functions(survey, list_difference_oid(parts, list_make1_oid(InvalidOid)));
+	survey_functions(survey,
+					 list_difference_oid(parts, list_make1_oid(InvalidOid)));
 }
 
 /* Follow a function that the statement, or the current agent, calls. */
@@ -468,8 +483,10 @@ survey_function(const Survey *outer, Oid function)
 			keyword_index(get_func_name(function), package_functions) >= 0;
 	else if (body.language == LANGUAGE_READABLE)
 		survey_text(&survey, body.text);
-	else if (body.language == LANGUAGE_OTHER &&
-			 func_volatile(function) != PROVOLATILE_IMMUTABLE)
+	else if (body.language == LANGUAGE_C)
+		survey.footprint->draws |=
+			func_volatile(function) == PROVOLATILE_VOLATILE;
+	else if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
 		survey_unknown(&survey);
 }
 

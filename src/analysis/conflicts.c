@@ -236,18 +236,21 @@ overwrite_each_other(const Access *a, const Access *b)
 
 /* Would it show if a side effect came before the statement's own write of a row? */
 static bool
-side_effect_shows(const Footprint *footprint, const Access *own, const Access *side)
+side_effect_shows(const Footprint *footprint, const Access *own,
+				  const Access *side)
 {
 	/* Where they set different columns, it does to those who see the row in between. */
 	if (!overwrite_each_other(own, side))
 		return own->command == CMD_UPDATE && side->cause == CAUSE_FOREIGN_KEY &&
 			   relations_overlap(own->relid, side->relid) &&
-			   (footprint->triggers_keep_state || own->query->returningList != NIL);
+			   (footprint->triggers_keep_state ||
+				own->query->returningList != NIL);
 
 	/* Rows that are deleted anyway matter only to those who see them go. */
 	return own->command != CMD_DELETE || own->query->returningList != NIL ||
 		   (footprint->row_trigger != NULL &&
-			(side->command == CMD_DELETE) != (side->cause == CAUSE_FOREIGN_KEY));
+			(side->command == CMD_DELETE) !=
+				(side->cause == CAUSE_FOREIGN_KEY));
 }
 
 /* Why two writes of one statement must not be done by different packages. */
@@ -296,12 +299,14 @@ loose_arbiter_problem(const Access *write)
 {
 	ListCell *lc;
 
-	if (write->cause != CAUSE_STATEMENT || write->command != CMD_UPDATE || write->query->onConflict == NULL)
+	if (write->cause != CAUSE_STATEMENT || write->command != CMD_UPDATE ||
+		write->query->onConflict == NULL)
 		return NULL;
 	foreach(lc, unique_keys_of(write->relid))
 	{
 		if (((UniqueKey *) lfirst(lc))->is_loose)
-			return psprintf("\"%s\" has a nondeterministic collation", ((UniqueKey *) lfirst(lc))->name);
+			return psprintf("\"%s\" has a nondeterministic collation",
+							((UniqueKey *) lfirst(lc))->name);
 	}
 	return NULL;
 }

@@ -166,7 +166,9 @@ read_unique_key(Oid relid, Relation table, Relation index)
 	{
 		AttrNumber attnum = form->indkey.values[i];
 
-		key->is_loose |= OidIsValid(index->rd_indcollation[i]) && !get_collation_isdeterministic(index->rd_indcollation[i]);
+		key->is_loose |=
+			OidIsValid(index->rd_indcollation[i]) &&
+			!get_collation_isdeterministic(index->rd_indcollation[i]);
 		key->is_plain &= compares_as_declared(table, index, i);
 		key->columns = lappend_int(
 			key->columns, same_column(RelationGetRelid(table), attnum, relid));

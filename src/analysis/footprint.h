@@ -51,6 +51,7 @@ typedef struct Footprint
 	const char *row_trigger;   /* a user's, if any can fire */
 	bool has_deferred_trigger; /* one of them waits for the commit */
 	bool triggers_keep_state;  /* some trigger uses a table or a sequence */
+	bool draws; /* it reaches a volatile function in C, other than the clock */
 	bool consults;			   /* a user's function asks for the package */
 	const char *session_agent; /* what uses the state of the connection */
 

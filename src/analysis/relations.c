@@ -26,7 +26,8 @@ is_beneath(Oid partition, Oid parent)
 static List *
 family_of(Oid relid)
 {
-	return get_rel_relkind(relid) == RELKIND_RELATION || get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE
+	return get_rel_relkind(relid) == RELKIND_RELATION ||
+				   get_rel_relkind(relid) == RELKIND_FOREIGN_TABLE
 			   ? find_all_inheritors(relid, NoLock, NULL)
 			   : NIL;
 }

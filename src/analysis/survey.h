@@ -35,7 +35,7 @@ extern void survey_hidden_write(const Survey *survey, Oid relid,
 extern void survey_effects(const Survey *survey, Access *write);
 
 /* bodies.c */
-extern void survey_function(const Survey *survey, Oid function);
+extern void survey_function(const Survey *outer, Oid function);
 extern void survey_text(const Survey *survey, const char *text);
 extern void survey_unknown(const Survey *survey);
 extern Bitmapset *columns_set_by_trigger(Oid function, Oid relid,

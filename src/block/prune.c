@@ -166,22 +166,25 @@ find_constant(Pruner *pruner, const Key *key)
 	Node *column = (Node *) operand_named(&pruner->columns, key->name);
 	ListCell *lc;
 
-	foreach(lc, column ? pruner->filters : NIL)
+	if (column != NULL)
 	{
-		OpExpr *op = lfirst(lc);
-		bool flipped;
-		Node *value;
-
-		if (!IsA(op, OpExpr) || op->opno != key->type->eq_opr ||
-			op->inputcollid != key->collation)
-			continue;
-		flipped = IsA(linitial(op->args), Const);
-		value = list_nth(op->args, flipped ? 0 : 1);
-		if (IsA(value, Const) && exprType(value) == exprType(column) &&
-			equal(list_nth(op->args, flipped ? 1 : 0), column))
+		foreach(lc, pruner->filters)
 		{
-			operands_add(&pruner->constants, key->name, (Expr *) value);
-			return;
+			OpExpr *op = lfirst(lc);
+			bool flipped;
+			Node *value;
+
+			if (!IsA(op, OpExpr) || op->opno != key->type->eq_opr ||
+				op->inputcollid != key->collation)
+				continue;
+			flipped = IsA(linitial(op->args), Const);
+			value = list_nth(op->args, flipped ? 0 : 1);
+			if (IsA(value, Const) && exprType(value) == exprType(column) &&
+				equal(list_nth(op->args, flipped ? 1 : 0), column))
+			{
+				operands_add(&pruner->constants, key->name, (Expr *) value);
+				return;
+			}
 		}
 	}
 }

@@ -36,7 +36,9 @@ operator_name(int code, const core_YYSTYPE *value)
 		case CORE_NOT_EQUALS:
 			return "<>";
 		default:
-			return code < TOKEN_WORD && strchr("+-*/%^<>=", code) ? psprintf("%c", code) : "";
+			return code < TOKEN_WORD && strchr("+-*/%^<>=", code)
+					   ? psprintf("%c", code)
+					   : "";
 	}
 }
 
@@ -64,7 +66,8 @@ scan_tokens(const char *text)
 		else if (code == CORE_COLON_EQUALS || code == '=')
 			*token = (Token){TOKEN_ASSIGN, operator_name(code, &value)};
 		else
-			*token = (Token){code < TOKEN_WORD ? code : TOKEN_OTHER, operator_name(code, &value)};
+			*token = (Token){code < TOKEN_WORD ? code : TOKEN_OTHER,
+							 operator_name(code, &value)};
 		tokens = lappend(tokens, token);
 	}
 	scanner_finish(scanner);

@@ -15,7 +15,8 @@
 typedef struct Token
 {
 	int kind;
-	const char *word; /* folded as the parser would; or an operator's name; or empty */
+	const char
+		*word; /* folded as the parser would; or an operator's name; or empty */
 } Token;
 
 extern List *scan_tokens(const char *text);

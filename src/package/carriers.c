@@ -15,9 +15,6 @@
 #include "internals/compat.h"
 #include "package/carriers.h"
 
-#define foreach_key(n, tracking)                                               \
-	for (int n = 0; n < list_length((tracking)->tracked); n++)
-
 /* No key has a carrier yet. */
 List **
 carriers_create(const Tracking *tracking)
@@ -181,7 +178,7 @@ carriers_in_level(const Tracking *tracking, List **of_entry, Index rti)
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, of_entry[n])
 			result[n] = add_carrier(
@@ -208,7 +205,7 @@ carriers_of_entry(const Tracking *tracking, List **in_level, Index rti)
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, in_level[n])
 		{
@@ -262,7 +259,7 @@ carriers_of_output(const Tracking *tracking, Query *query, List **in_level,
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, outputs)
 		{
@@ -315,7 +312,7 @@ carriers_beneath(const Tracking *tracking, Query *query, List **of_output)
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, of_output[n])
 		{
@@ -337,7 +334,7 @@ carriers_in_both(const Tracking *tracking, List **a, List **b)
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, a[n])
 		{
@@ -357,7 +354,7 @@ carriers_in_either(const Tracking *tracking, List **a, List **b)
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		result[n] = a[n];
 		foreach(lc, b[n])
@@ -403,7 +400,7 @@ carriers_with_equals(const Tracking *tracking, Query *query, List **carriers,
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		int known = 0;
 
@@ -427,7 +424,7 @@ carriers_without_columns(const Tracking *tracking, List **of_entry,
 	List **result = carriers_create(tracking);
 	ListCell *lc;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		foreach(lc, of_entry[n])
 		{
@@ -469,7 +466,7 @@ clause_spanning_keys(const Tracking *tracking, Query *query, List **carriers)
 	List **kept_apart = carriers_create(tracking);
 	const char *first = NULL;
 
-	foreach_key(n, tracking)
+	for (int n = 0; n < list_length(tracking->tracked); n++)
 	{
 		KeyInLevel at = {tracking, query, carriers, n};
 		const char *clause =

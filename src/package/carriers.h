@@ -66,6 +66,6 @@ extern const char *clause_spanning_keys(const Tracking *tracking, Query *query,
 /* coarse.c */
 extern Node **coarsened_argument(Node *expr);
 extern bool bounds_fit(const Partitioning *partitioning, List *packages,
-					   const Key *key, Expr *coarsening);
+					   const Key *key, Expr *expr);
 
 #endif

@@ -276,7 +276,8 @@ starts_at_zero(List *packages, int cut, Oid type)
 			Span *span = lfirst(lc);
 
 			if (span->kind != SPAN_NULLS &&
-				(span->low == NULL || (!span->low->isnull && number_of(span->low->value, type) < 0)))
+				(span->low == NULL ||
+				 (!span->low->isnull && number_of(span->low->value, type) < 0)))
 				return false;
 		}
 	}
@@ -305,7 +306,9 @@ bounds_fit(const Partitioning *partitioning, List *packages, const Key *key,
 		if (key_named(cut->keys, key->name) == NULL)
 			continue;
 		fit &= list_length(cut->keys) == 1 && cut->method != METHOD_HASH;
-		coarsening.starts_at_zero = fit && IsA(expr, OpExpr) && starts_at_zero(packages, i, coarsening.key_type);
+		coarsening.starts_at_zero =
+			fit && IsA(expr, OpExpr) &&
+			starts_at_zero(packages, i, coarsening.key_type);
 		foreach(package, packages)
 		{
 			Term *term = ((Package *) lfirst(package))->terms[i];

@@ -66,19 +66,26 @@ assigned_key(Query *statement, const Partitioning *partitioning)
 					overlapping_reads(statement, partitioning->source) > 0);
 	ListCell *lc;
 
-	foreach(lc, updates ? partitioning->keys : NIL)
+	if (updates)
 	{
-		if (assigns_key(statement, partitioning->source, lfirst(lc)))
-			return ((Key *) lfirst(lc))->name;
+		foreach(lc, partitioning->keys)
+		{
+			if (assigns_key(statement, partitioning->source, lfirst(lc)))
+				return ((Key *) lfirst(lc))->name;
+		}
 	}
 
-	foreach(lc, statement->hasModifyingCTE ? statement->cteList : NIL)
+	if (statement->hasModifyingCTE)
 	{
-		const char *key = assigned_key(
-			(Query *) ((CommonTableExpr *) lfirst(lc))->ctequery, partitioning);
+		foreach(lc, statement->cteList)
+		{
+			const char *key = assigned_key(
+				(Query *) ((CommonTableExpr *) lfirst(lc))->ctequery,
+				partitioning);
 
-		if (key != NULL)
-			return key;
+			if (key != NULL)
+				return key;
+		}
 	}
 	return NULL;
 }

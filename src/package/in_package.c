@@ -387,7 +387,8 @@ expand_call(Expansion *expansion, FuncExpr *call)
 		current_package->is_chosen)
 		return makeBoolConst(true, false);
 
-	operands.guarded = expansion->guarded || GetUserId() != current_package->owner;
+	operands.guarded =
+		expansion->guarded || GetUserId() != current_package->owner;
 	for (int n = is_as ? 1 : 0; n < list_length(call->args); n++)
 	{
 		Key *key = is_as ? key_of_name(linitial(call->args))

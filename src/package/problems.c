@@ -45,7 +45,8 @@ reaches_hidden_rows(const Confinement *driver, Oid source)
 static const char *
 column_name(Query *query, const Var *var)
 {
-	return quote_identifier(get_rte_attribute_name(rt_fetch(var->varno, query->rtable), var->varattno));
+	return quote_identifier(get_rte_attribute_name(
+		rt_fetch(var->varno, query->rtable), var->varattno));
 }
 
 static const char *
@@ -70,7 +71,8 @@ clause_columns(Query *query, List *clauses)
 
 	foreach(lc, clauses)
 	{
-		const char *name = describe_entry(query, get_sortgroupclause_tle(lfirst(lc), query->targetList));
+		const char *name = describe_entry(
+			query, get_sortgroupclause_tle(lfirst(lc), query->targetList));
 
 		names = names ? psprintf("%s, %s", names, name) : pstrdup(name);
 	}

@@ -26,30 +26,6 @@
 #include "package/tracer.h"
 #include "partitioning/operands.h"
 
-/* What an entry gets its rows from, through FROM clauses alone. */
-typedef enum Lead
-{
-	LEADS_NOWHERE,
-	LEADS_TO_SOURCE,
-	LEADS_TO_PART /* which must drive, or be joined on the key to what does */
-} Lead;
-
-typedef struct KnownLead
-{
-	Query *query;
-	Oid relid;
-	Lead lead;
-} KnownLead;
-
-/* The state before an attempt. */
-typedef struct Savepoint
-{
-	Tracer tracer;
-	Split split;
-} Savepoint;
-
-static List **drive_query(Tracer *tracer, Query *query);
-
 /* Like lappend(), but a Savepoint's copy of the list stays as it is. */
 List *
 appended(List *list, void *item)
@@ -96,114 +72,6 @@ carriers_of_part(const Tracer *tracer, const RangeTblEntry *rte)
 			return ((Part *) lfirst(lc))->carriers;
 	}
 	return NULL;
-}
-
-static Lead query_lead(Tracer *tracer, Query *query);
-
-static Lead
-entry_lead(Tracer *tracer, const RangeTblEntry *rte)
-{
-	Tracer at_cte = *tracer;
-	CommonTableExpr *cte;
-
-	if (rte_relation(rte) == tracer->relid)
-		return LEADS_TO_SOURCE;
-	if (rte->rtekind == RTE_SUBQUERY)
-		return query_lead(tracer, rte->subquery);
-	if (rte->rtekind != RTE_CTE)
-		return carriers_of_part(tracer, rte) ? LEADS_TO_PART : LEADS_NOWHERE;
-	if (rte->self_reference)
-		return LEADS_NOWHERE;
-
-	cte = cte_of_entry(rte, &at_cte.levels);
-	if (castNode(Query, cte->ctequery)->commandType != CMD_SELECT)
-		return LEADS_TO_PART;
-	return query_lead(&at_cte, (Query *) cte->ctequery);
-}
-
-/* The entries of a level's FROM clause, or the branches of its set operation. */
-static Bitmapset *
-entries_of(Query *query)
-{
-	Bitmapset *entries = entries_read(query);
-	ListCell *lc;
-
-	foreach(lc, query->rtable)
-	{
-		if (query->setOperations != NULL &&
-			lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY)
-			entries = bms_add_member(entries, foreach_current_index(lc) + 1);
-	}
-	return entries;
-}
-
-/* The answer is kept, as a chain of WITH queries has very many paths. */
-static Lead
-query_lead(Tracer *tracer, Query *query)
-{
-	Tracer inside = *tracer;
-	Bitmapset *entries;
-	KnownLead *known;
-	int rti = -1;
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach(lc, *tracer->leads)
-	{
-		known = lfirst(lc);
-		if (known->query == query && known->relid == tracer->relid)
-			return known->lead;
-	}
-
-	known = palloc(sizeof(KnownLead));
-	*known = (KnownLead){query, tracer->relid, LEADS_NOWHERE};
-	inside.levels = lcons(query, list_copy(tracer->levels));
-	entries = entries_of(query);
-	while ((rti = bms_next_member(entries, rti)) >= 0)
-	{
-		Lead lead = entry_lead(&inside, rt_fetch(rti, query->rtable));
-
-		known->lead = Max(known->lead, lead);
-	}
-	*tracer->leads = lappend(*tracer->leads, known);
-	return known->lead;
-}
-
-/* The higher, the better an entry serves as the driver of its level. */
-static int
-driver_rank(Tracer *tracer, Query *query, Index rti)
-{
-	Lead lead = entry_lead(tracer, rt_fetch(rti, query->rtable));
-	bool is_changed =
-		rti == query->resultRelation || rti == merge_target(query);
-
-	if (lead == LEADS_NOWHERE)
-		return 0;
-	if (is_nullable_entry(query, rti) || (is_changed && merge_inserts(query)))
-		return 1;
-	return 2 * lead + is_changed;
-}
-
-/* Zero if no entry leads to the source. */
-static Index
-choose_driver(Tracer *tracer, Query *query)
-{
-	Bitmapset *entries = entries_read(query);
-	Index best = 0;
-	int best_rank = 0;
-	int rti = -1;
-
-	while ((rti = bms_next_member(entries, rti)) >= 0)
-	{
-		int rank = driver_rank(tracer, query, rti);
-
-		if (rank > best_rank)
-		{
-			best = rti;
-			best_rank = rank;
-		}
-	}
-	return best;
 }
 
 /* "levels" begins with the query that has the WITH clause. */
@@ -266,7 +134,7 @@ drive_entry(Tracer *tracer, Query *query, Index rti)
 }
 
 /* Begin an attempt, whose own problems are then all that the Split shows. */
-static Savepoint
+Savepoint
 begin_attempt(Tracer *tracer, Tracking *exact)
 {
 	Savepoint before = {*tracer, *tracer->split};
@@ -279,7 +147,7 @@ begin_attempt(Tracer *tracer, Tracking *exact)
 }
 
 /* Keep what the attempt has found if it has met no problem and is wanted. */
-static bool
+bool
 end_attempt(Tracer *tracer, const Savepoint *before, bool is_wanted)
 {
 	Split *split = tracer->split;
@@ -300,7 +168,7 @@ end_attempt(Tracer *tracer, const Savepoint *before, bool is_wanted)
 	return true;
 }
 
-static bool
+bool
 is_joined_on_key(const Tracer *tracer, List **carriers, List **joined)
 {
 	return carriers != NULL &&
@@ -350,190 +218,6 @@ drive_partner_query(Tracer *tracer, Query *query, List **joined)
 	return end_attempt(
 		tracer, &before,
 		is_joined_on_key(tracer, drive_query(tracer, query), joined));
-}
-
-/* The carriers of a relation whose columns take the place of the keys. */
-static List **
-stand_in_carriers(const Tracking *tracking, Oid relid, AttrNumber only_column)
-{
-	List **carriers = carriers_create(tracking);
-
-	for (int n = 0; n < tracking->nkeys; n++)
-	{
-		Key *key = list_nth(tracking->tracked, n);
-		AttrNumber attnum =
-			only_column > 0 ? only_column : get_attnum(relid, key->name);
-
-		if (attnum > 0 && column_exists(relid, attnum) &&
-			getBaseType(get_atttype(relid, attnum)) == key->type->type_id &&
-			column_is_readable(relid, attnum))
-			carriers[n] =
-				add_carrier(NIL, (Expr *) column_var(relid, 1, attnum), NULL);
-	}
-	return carriers;
-}
-
-/* Cut a branch by columns of one table, if they come out where "wanted" says. */
-static List **
-try_stand_in(Tracer *tracer, Query *branch, Oid relid, AttrNumber attnum,
-			 List **wanted)
-{
-	List **carriers = stand_in_carriers(tracer->tracking, relid, attnum);
-	List **outputs;
-	Tracking exact;
-	Savepoint before;
-
-	if (!carries_keys(tracer->tracking, carriers) ||
-		get_rel_relkind(relid) == RELKIND_VIEW)
-		return NULL;
-
-	before = begin_attempt(tracer, &exact);
-	tracer->relid = relid;
-	tracer->carriers = carriers;
-	tracer->stands_in = true;
-	outputs = drive_query(tracer, branch);
-	return end_attempt(tracer, &before,
-					   wanted ? is_joined_on_key(tracer, outputs, wanted)
-							  : outputs != NULL)
-			   ? outputs
-			   : NULL;
-}
-
-/*
- * Cut a branch that does not read the source.  Best is the column that stands
- * where the other branches have the key, then one that is named like the key.
- * Failing both, one package runs all of the branch.
- */
-static List **
-drive_other_branch(Tracer *tracer, Query *branch, List **wanted)
-{
-	List *relids = list_concat_unique_oid(NIL, relations_read(branch));
-	List **outputs = NULL;
-	ListCell *lc;
-
-	tracer->split->needs_all_keys = true;
-	foreach(lc, relids)
-	{
-		int columns = tracer->tracking->nkeys == 1
-						  ? columns_of_relation(lfirst_oid(lc))
-						  : 0;
-
-		for (int attnum = 0; attnum <= columns && outputs == NULL; attnum++)
-		{
-			if (wanted != NULL && carries_keys(tracer->tracking, wanted))
-				outputs = try_stand_in(tracer, branch, lfirst_oid(lc), attnum,
-									   wanted);
-		}
-	}
-	foreach(lc, relids)
-	{
-		if (outputs == NULL)
-			outputs = try_stand_in(tracer, branch, lfirst_oid(lc), 0, NULL);
-	}
-	if (outputs != NULL)
-		return outputs;
-
-	note_confinement(tracer, ROLE_GATED, branch, 0, NULL);
-	return carriers_create(tracer->tracking);
-}
-
-static Query *
-branch_query(Query *query, Node *branch)
-{
-	return rt_fetch(castNode(RangeTblRef, branch)->rtindex, query->rtable)
-		->subquery;
-}
-
-static bool
-branch_leads(Tracer *tracer, Query *query, Node *branch)
-{
-	SetOperationStmt *operation = (SetOperationStmt *) branch;
-
-	if (IsA(branch, RangeTblRef))
-		return query_lead(tracer, branch_query(query, branch)) != LEADS_NOWHERE;
-	return branch_leads(tracer, query, operation->larg) ||
-		   branch_leads(tracer, query, operation->rarg);
-}
-
-/* The carriers that a set operation passes on: columns that it does not cast. */
-static List **
-passed_by_operation(const Tracking *tracking, SetOperationStmt *operation,
-					List **carriers)
-{
-	List **passed = carriers_create(tracking);
-	ListCell *lc;
-
-	for (int n = 0; n < list_length(tracking->tracked); n++)
-	{
-		foreach(lc, carriers[n])
-		{
-			Var *column = (Var *) ((Carrier *) lfirst(lc))->expr;
-
-			if (IsA(column, Var) &&
-				column->vartype ==
-					list_nth_oid(operation->colTypes, column->varattno - 1) &&
-				key_collation_fits(list_nth(tracking->tracked, n),
-								   list_nth_oid(operation->colCollations,
-												column->varattno - 1)))
-				passed[n] = lappend(passed[n], lfirst(lc));
-		}
-	}
-	return passed;
-}
-
-/* Returns the carriers of a set operation's output.  "wanted" may be NULL. */
-static List **
-drive_branches(Tracer *tracer, Query *query, Node *branch, List **wanted)
-{
-	const Tracking *tracking = tracer->tracking;
-	SetOperationStmt *operation = (SetOperationStmt *) branch;
-	bool left_first;
-	List **first;
-	List **both;
-
-	if (IsA(branch, RangeTblRef))
-		return branch_leads(tracer, query, branch)
-				   ? drive_query(tracer, branch_query(query, branch))
-				   : drive_other_branch(tracer, branch_query(query, branch),
-										wanted);
-
-	check_stack_depth();
-	left_first = branch_leads(tracer, query, operation->larg);
-	first = passed_by_operation(
-		tracking, operation,
-		drive_branches(tracer, query,
-					   left_first ? operation->larg : operation->rarg, wanted));
-	both = carriers_in_both(
-		tracking, first,
-		passed_by_operation(
-			tracking, operation,
-			drive_branches(tracer, query,
-						   left_first ? operation->rarg : operation->larg,
-						   carriers_of_entry(tracking, first, 1))));
-
-	if (!(operation->op == SETOP_UNION && operation->all) &&
-		!carries_keys_or_row(tracking, both) && tracer->split->spanning == NULL)
-	{
-		tracer->split->spanning = operation->op == SETOP_UNION	  ? "UNION"
-								  : operation->op == SETOP_EXCEPT ? "EXCEPT"
-																  : "INTERSECT";
-		tracer->split->spanning_level = query;
-	}
-	return both;
-}
-
-/* The target list of a set operation refers to its leftmost branch. */
-static List **
-drive_set_operation(Tracer *tracer, Query *query)
-{
-	Node *leftmost = query->setOperations;
-
-	while (IsA(leftmost, SetOperationStmt))
-		leftmost = ((SetOperationStmt *) leftmost)->larg;
-	return carriers_in_level(
-		tracer->tracking,
-		drive_branches(tracer, query, query->setOperations, NULL),
-		((RangeTblRef *) leftmost)->rtindex);
 }
 
 /* A row of the table that is changed must meet the rows of one package only. */
@@ -676,7 +360,7 @@ carriers_after_change(const Tracking *tracking, Query *query, List **carriers)
 }
 
 /* Returns the carriers of a query's output, or NULL if nothing drives it. */
-static List **
+List **
 drive_query(Tracer *tracer, Query *query)
 {
 	Split *split = tracer->split;

@@ -124,6 +124,23 @@ tied_entries(Inspection *inspection, Query *query)
 	return tied;
 }
 
+/* An outer join keeps all rows of its other side, however its nullable side is tied. */
+static bool
+rows_are_tied(Inspection *inspection, Query *query)
+{
+	Bitmapset *tied = tied_entries(inspection, query);
+	int rti = -1;
+
+	while ((rti = bms_next_member(tied, rti)) >= 0)
+	{
+		if (!is_nullable_entry(query, rti))
+			return true;
+	}
+	return tied != NULL &&
+		   (bms_is_subset(entries_read(query), tied) ||
+			bms_overlap(entries_in(query, query->jointree->quals), tied));
+}
+
 static bool
 branches_are_tied(Inspection *inspection, Query *query, Node *branch)
 {
@@ -162,12 +179,12 @@ query_is_tied(Inspection *inspection, Query *query)
 	if (query->setOperations != NULL)
 		tied = branches_are_tied(&inner, query, query->setOperations);
 	else
-		tied = tied_entries(&inner, query) != NULL ||
-			   names_package(
-				   (Node *) list_make5(query->targetList, query->jointree,
-									   query->havingQual, query->limitOffset,
-									   query->mergeActionList),
-				   &inner);
+		tied = rows_are_tied(&inner, query) ||
+			   names_package((Node *) list_make5(
+								 query->targetList, query->jointree->quals,
+								 query->havingQual, query->limitOffset,
+								 query->mergeActionList),
+							 &inner);
 
 	if (tied)
 		*inspection->tied = lappend(*inspection->tied, query);

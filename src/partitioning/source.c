@@ -303,7 +303,7 @@ column_beneath(Node *node, Descent *descent)
 	while (relid != descent->base)
 	{
 		relid = view_base_relation(relid, &attnums);
-		if (!OidIsValid(relid))
+		if (!OidIsValid(relid) || attnums == NIL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot change a view by its computed column \"%s\"",
 						   get_attname(descent->view, ((Var *) node)->varattno,

@@ -31,13 +31,15 @@ packages_to_repeat(Run *run, List *names)
 				errmsg("run %lld has no packages yet", (long long) run->id));
 	if (run->plan.section.strategy == STRATEGY_WORKLIST ||
 		run_has_sections(run))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot run packages of run %lld again, as %s",
-					   (long long) run->id,
-					   run_has_sections(run)
-						   ? "its statements have followed each other"
-						   : "its rows were computed once"),
-				errhint("Begin a new run, with \"by\" if it is to have only some packages."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot run packages of run %lld again, as %s",
+				   (long long) run->id,
+				   run_has_sections(run)
+					   ? "its statements have followed each other"
+					   : "its rows were computed once"),
+			errhint(
+				"Begin a new run, with \"by\" if it is to have only some packages."));
 	partitioning_open(run->plan.partitioning);
 
 	foreach(lc, packages_named(run->plan.partitioning, packages, names, false))
@@ -61,22 +63,25 @@ reset_packages(Run *run, List *names)
 
 	restart_if_stage_is_lost(run);
 	log_reset_unsuccessful(run->id);
-	foreach(lc, repeated ? log_entries(run->id, NULL) : NIL)
+	if (repeated != NULL)
 	{
-		LogEntry *entry = lfirst(lc);
+		foreach(lc, log_entries(run->id, NULL))
+		{
+			LogEntry *entry = lfirst(lc);
 
-		if (entry->status != STATUS_SUCCEEDED ||
-			!bms_is_member(entry->partition_id, repeated))
-			continue;
-		if (run->plan.appends)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg(
-					"cannot run packages of run %lld again, as they would append their rows twice",
-					(long long) run->id),
-				errhint(
-					"Begin a new run with mode => 'replace' and these packages."));
-		log_reset(run->id, entry);
+			if (entry->status != STATUS_SUCCEEDED ||
+				!bms_is_member(entry->partition_id, repeated))
+				continue;
+			if (run->plan.appends)
+				ereport(
+					ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg(
+						"cannot run packages of run %lld again, as they would append their rows twice",
+						(long long) run->id),
+					errhint(
+						"Begin a new run with mode => 'replace' and these packages."));
+			log_reset(run->id, entry);
+		}
 	}
 	run->outcome.tally = log_tally(run->id, NULL, NULL);
 }

@@ -118,12 +118,15 @@ create_part(Oid parent, Part *part, const char *body, const Storage *storage)
 		" WHERE oid = '%u' AND grantee <> relowner",
 		part->relid));
 
-	foreach(lc, part->below ? layout_all_parts(part->below) : NIL)
-		create_part(part->relid, lfirst(lc),
-					psprintf("PARTITION OF %s %s",
-							 relation_sql_name(part->relid),
-							 part_bound_sql(part->below, lfirst(lc))),
-					storage);
+	if (part->below != NULL)
+	{
+		foreach(lc, layout_all_parts(part->below))
+			create_part(part->relid, lfirst(lc),
+						psprintf("PARTITION OF %s %s",
+								 relation_sql_name(part->relid),
+								 part_bound_sql(part->below, lfirst(lc))),
+						storage);
+	}
 }
 
 /* LIKE makes every constraint valid, but the rows that come are not checked. */
@@ -281,8 +284,11 @@ take_name(Oid parent, Part *part)
 			quote_literal_cstr(part->name), quote_literal_cstr(old),
 			part->relid, quote_literal_cstr(old)));
 	}
-	foreach(lc, part->below ? layout_all_parts(part->below) : NIL)
-		take_name(part->relid, lfirst(lc));
+	if (part->below != NULL)
+	{
+		foreach(lc, layout_all_parts(part->below))
+			take_name(part->relid, lfirst(lc));
+	}
 }
 
 /*
@@ -298,23 +304,26 @@ build_replica_identity(const Layout *layout, List *models)
 		oids_sql(models)));
 	ListCell *lc;
 
-	foreach(lc, chosen != NIL ? layout_all_parts(layout) : NIL)
-		run_generated(psprintf(
-			"SELECT 'ALTER TABLE ' || t::regclass || ' REPLICA IDENTITY ' ||"
-			" CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE"
-			" (SELECT format('USING INDEX %%I', i.relname)"
-			" FROM pg_index r, pg_index x, pg_class i"
-			" WHERE r.indrelid = c.oid AND r.indisreplident AND x.indrelid = t"
-			" AND i.oid = x.indexrelid AND x.indisunique AND x.indimmediate"
-			" AND x.indpred IS NULL AND x.indnkeyatts = r.indnkeyatts"
-			" AND NOT EXISTS (SELECT FROM generate_series(1, r.indnkeyatts) k"
-			" WHERE pg_get_indexdef(x.indexrelid, k, false) <>"
-			" pg_get_indexdef(r.indexrelid, k, false) OR NOT (SELECT attnotnull"
-			" FROM pg_attribute WHERE attrelid = t AND attnum = x.indkey[k - 1]))"
-			" LIMIT 1) END"
-			" FROM pg_class c, unnest(%s) t WHERE c.oid = '%u'",
-			oids_sql(leaf_partitions(((Part *) lfirst(lc))->relid)),
-			linitial_oid(chosen)));
+	if (chosen != NIL)
+	{
+		foreach(lc, layout_all_parts(layout))
+			run_generated(psprintf(
+				"SELECT 'ALTER TABLE ' || t::regclass || ' REPLICA IDENTITY ' ||"
+				" CASE relreplident WHEN 'f' THEN 'FULL' WHEN 'n' THEN 'NOTHING' ELSE"
+				" (SELECT format('USING INDEX %%I', i.relname)"
+				" FROM pg_index r, pg_index x, pg_class i"
+				" WHERE r.indrelid = c.oid AND r.indisreplident AND x.indrelid = t"
+				" AND i.oid = x.indexrelid AND x.indisunique AND x.indimmediate"
+				" AND x.indpred IS NULL AND x.indnkeyatts = r.indnkeyatts"
+				" AND NOT EXISTS (SELECT FROM generate_series(1, r.indnkeyatts) k"
+				" WHERE pg_get_indexdef(x.indexrelid, k, false) <>"
+				" pg_get_indexdef(r.indexrelid, k, false) OR NOT (SELECT attnotnull"
+				" FROM pg_attribute WHERE attrelid = t AND attnum = x.indkey[k - 1]))"
+				" LIMIT 1) END"
+				" FROM pg_class c, unnest(%s) t WHERE c.oid = '%u'",
+				oids_sql(leaf_partitions(((Part *) lfirst(lc))->relid)),
+				linitial_oid(chosen)));
+	}
 }
 
 /* The default comes last, as every ATTACH after it would scan it. */

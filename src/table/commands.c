@@ -75,11 +75,14 @@ bind_keys(Partitioning *partitioning, Oid relid)
 				errhint("Use subdivide(), with one key for each level."));
 
 		cut->attnums = NIL;
-		foreach(lc, cut->method != METHOD_PARTITION ? cut->keys : NIL)
-			cut->attnums = list_concat(
-				cut->attnums,
-				columns_named(relid,
-							  quote_identifier(((Key *) lfirst(lc))->name)));
+		if (cut->method != METHOD_PARTITION)
+		{
+			foreach(lc, cut->keys)
+				cut->attnums = list_concat(
+					cut->attnums,
+					columns_named(
+						relid, quote_identifier(((Key *) lfirst(lc))->name)));
+		}
 	}
 	partitioning->source = relid;
 	partitioning_open(partitioning);

@@ -26,9 +26,12 @@ design_cut(const Managed *table, int level, Oid relid)
 	ListCell *lc;
 
 	own->cuts[0].attnums = list_copy(own->cuts[0].attnums);
-	foreach(lc, relid != table->relid ? own->cuts[0].attnums : NIL)
-		lfirst_int(lc) =
-			get_attnum(relid, get_attname(table->relid, lfirst_int(lc), false));
+	if (relid != table->relid)
+	{
+		foreach(lc, own->cuts[0].attnums)
+			lfirst_int(lc) = get_attnum(
+				relid, get_attname(table->relid, lfirst_int(lc), false));
+	}
 	partitioning_open(own);
 	return &own->cuts[0];
 }
@@ -219,8 +222,11 @@ add_lists(Layout *layout, const Cut *cut, List *packages,
 	Router *held = router_create(METHOD_VALUE, layout->keys);
 	ListCell *lc;
 
-	foreach(lc, packages != NIL ? existing->parts : NIL)
-		router_add(held, ((Part *) lfirst(lc))->term, lfirst(lc));
+	if (packages != NIL)
+	{
+		foreach(lc, existing->parts)
+			router_add(held, ((Part *) lfirst(lc))->term, lfirst(lc));
+	}
 	foreach(lc, packages)
 		add_values(layout, cut, lfirst(lc), held);
 }

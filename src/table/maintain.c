@@ -72,18 +72,21 @@ expire(Managed *table, Oid relid, const Layout *layout)
 	List *expired = NIL;
 	ListCell *lc;
 
-	foreach(lc, cutoff ? layout->parts : NIL)
+	if (cutoff != NULL)
 	{
-		Part *part = lfirst(lc);
+		foreach(lc, layout->parts)
+		{
+			Part *part = lfirst(lc);
 
-		if (starts_before(layout->keys, cutoff, part_range(part)->high))
-			break;
-		expired = lappend_oid(expired, part->relid);
-		table_report(
-			table, table->drops_expired ? "dropped" : "detached",
-			table->drops_expired ? "drop" : "detach",
-			psprintf("expired partition \"%s\"",
-					 part->name ? part->name : get_rel_name(part->relid)));
+			if (starts_before(layout->keys, cutoff, part_range(part)->high))
+				break;
+			expired = lappend_oid(expired, part->relid);
+			table_report(
+				table, table->drops_expired ? "dropped" : "detached",
+				table->drops_expired ? "drop" : "detach",
+				psprintf("expired partition \"%s\"",
+						 part->name ? part->name : get_rel_name(part->relid)));
+		}
 	}
 	if (expired != NIL && !table->dry_run)
 		take_away(table, relid, layout, expired);
@@ -145,12 +148,15 @@ extend(Managed *table, int level, Oid relid, bool expires)
 											  : layout_read(relid));
 
 	/* Those that have just been made or have expired need nothing. */
-	foreach(lc, has_level(table, level + 1) ? existing->parts : NIL)
+	if (has_level(table, level + 1))
 	{
-		Oid child = ((Part *) lfirst(lc))->relid;
+		foreach(lc, existing->parts)
+		{
+			Oid child = ((Part *) lfirst(lc))->relid;
 
-		if (get_rel_relispartition(child))
-			extend(table, level + 1, child, expires);
+			if (get_rel_relispartition(child))
+				extend(table, level + 1, child, expires);
+		}
 	}
 }
 
@@ -228,8 +234,11 @@ repartition(Managed *table, int level, Oid relid)
 					 psprintf("%d partitions and moved " INT64_FORMAT " rows",
 							  layout_count_leaves(change.fresh), change.moved));
 	}
-	foreach(lc, has_level(table, level + 1) ? kept : NIL)
-		repartition(table, level + 1, lfirst_oid(lc));
+	if (has_level(table, level + 1))
+	{
+		foreach(lc, kept)
+			repartition(table, level + 1, lfirst_oid(lc));
+	}
 }
 
 /* The rows past which a partition is split, or zero. */

@@ -36,10 +36,13 @@ part_among(const Layout *layout, Oid partition)
 {
 	ListCell *lc;
 
-	foreach(lc, layout ? layout->parts : NIL)
+	if (layout != NULL)
 	{
-		if (((Part *) lfirst(lc))->relid == partition)
-			return lfirst(lc);
+		foreach(lc, layout->parts)
+		{
+			if (((Part *) lfirst(lc))->relid == partition)
+				return lfirst(lc);
+		}
 	}
 	return NULL;
 }
@@ -280,13 +283,16 @@ merge_parts(Managed *table, List *partitions)
 	Part *merged;
 	ListCell *lc;
 
-	foreach(lc, layout ? layout->parts : NIL)
+	if (layout != NULL)
 	{
-		Part *part = lfirst(lc);
+		foreach(lc, layout->parts)
+		{
+			Part *part = lfirst(lc);
 
-		part->name = get_rel_name(part->relid);
-		if (list_member_oid(partitions, part->relid))
-			parts = lappend(parts, part);
+			part->name = get_rel_name(part->relid);
+			if (list_member_oid(partitions, part->relid))
+				parts = lappend(parts, part);
+		}
 	}
 	if (list_length(parts) < Max(list_length(partitions), 2))
 		cannot_merge(

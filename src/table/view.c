@@ -57,25 +57,32 @@ find_leaves(Oid relid, List *bounds)
 	List *leaves = NIL;
 	ListCell *lc;
 
-	foreach(lc, layout ? layout_all_parts(layout) : NIL)
+	if (layout != NULL)
 	{
-		Filter *bound = palloc0(sizeof(Filter));
+		foreach(lc, layout_all_parts(layout))
+		{
+			Filter *bound = palloc0(sizeof(Filter));
 
-		bound->keys = layout->keys;
-		bound->term = ((Part *) lfirst(lc))->term;
-		leaves =
-			list_concat(leaves, find_leaves(((Part *) lfirst(lc))->relid,
-											lappend(list_copy(bounds), bound)));
+			bound->keys = layout->keys;
+			bound->term = ((Part *) lfirst(lc))->term;
+			leaves = list_concat(
+				leaves, find_leaves(((Part *) lfirst(lc))->relid,
+									lappend(list_copy(bounds), bound)));
+		}
 	}
-	foreach(lc, layout ? NIL : leaf_partitions(relid))
+	if (layout == NULL)
 	{
-		Leaf *leaf = palloc0(sizeof(Leaf));
+		foreach(lc, leaf_partitions(relid))
+		{
+			Leaf *leaf = palloc0(sizeof(Leaf));
 
-		leaf->relid = lfirst_oid(lc);
-		leaf->bounds = leaf->relid == relid ? bounds
-											: lappend(list_copy(bounds),
-													  palloc0(sizeof(Filter)));
-		leaves = lappend(leaves, leaf);
+			leaf->relid = lfirst_oid(lc);
+			leaf->bounds =
+				leaf->relid == relid
+					? bounds
+					: lappend(list_copy(bounds), palloc0(sizeof(Filter)));
+			leaves = lappend(leaves, leaf);
+		}
 	}
 	return leaves;
 }

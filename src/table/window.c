@@ -296,13 +296,16 @@ cover_data(Window *window, List *packages, const Layout *existing)
 	int64 seen = 0;
 	ListCell *lc;
 
-	foreach(lc, window->extent == NULL ? packages : NIL)
+	if (window->extent == NULL)
 	{
-		seen += ((Package *) lfirst(lc))->rows;
-		if (2 * seen < rows)
-			continue;
-		cover(window, range_of(lfirst(lc)));
-		break;
+		foreach(lc, packages)
+		{
+			seen += ((Package *) lfirst(lc))->rows;
+			if (2 * seen < rows)
+				continue;
+			cover(window, range_of(lfirst(lc)));
+			break;
+		}
 	}
 	if (packages == NIL)
 		return;

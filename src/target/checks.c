@@ -49,7 +49,7 @@ target_column_name(const Target *target, Oid written, AttrNumber attnum)
 {
 	Oid relid = target_relation(target->table, false);
 
-	for (AttrNumber own = 1; own <= columns_of_relation(relid); own++)
+	for (int own = 1; own <= columns_of_relation(relid); own++)
 	{
 		List *attnums = list_make1_int(own);
 		Oid beneath = column_exists(relid, own) ? relid : InvalidOid;
@@ -193,4 +193,15 @@ target_check_options(const Target *target, List *masks, bool has_delta,
 	}
 	if (target_is_cleared(target))
 		check_foreign_keys(target);
+}
+
+/* Rows cannot be kept for a rule while the old ones are deleted. */
+void
+refuse_target_with_rules(const Target *target)
+{
+	ereport(
+		ERROR, errcode_refused(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("cannot %s %s, which has rules, with a query that may read it",
+			   mode_names[target->mode], target->name),
+		errhint("Compute the rows into another table first."));
 }

@@ -316,6 +316,45 @@ scope_of_entry(const Descent *descent, RangeTblEntry *rte, List *trails)
 	return scope;
 }
 
+static Node *
+with_other_side(Node *node, List *sides)
+{
+	if (equal(node, linitial(sides)))
+		return copyObject(lsecond(sides));
+	if (equal(node, lsecond(sides)))
+		return copyObject(linitial(sides));
+	return expression_tree_mutator(node, with_other_side, sides);
+}
+
+/* What holds for one column of an equality holds for the other, which may be the key. */
+static List *
+with_implied_conditions(Query *query, List *conditions)
+{
+	List *given = (List *) on_scanned_columns(query, (Node *) conditions);
+	List *all = list_copy(given);
+	ListCell *equality;
+	ListCell *lc;
+
+	foreach(equality, given)
+	{
+		OpExpr *op = lfirst(equality);
+
+		if (!IsA(op, OpExpr) || list_length(op->args) != 2 ||
+			!IsA(strip_relabel(linitial(op->args)), Var) ||
+			!IsA(strip_relabel(lsecond(op->args)), Var) ||
+			exprType(linitial(op->args)) != exprType(lsecond(op->args)) ||
+			!op_mergejoinable(op->opno, exprType(linitial(op->args))))
+			continue;
+		foreach(lc, list_copy(all))
+		{
+			if (bms_num_members(pull_varnos(NULL, lfirst(lc))) == 1)
+				all = list_append_unique(all,
+										 with_other_side(lfirst(lc), op->args));
+		}
+	}
+	return all;
+}
+
 static List *
 scope_of_query(const Descent *outer, List *trails)
 {
@@ -337,7 +376,7 @@ scope_of_query(const Descent *outer, List *trails)
 						(query->distinctClause != NIL && !query->hasDistinctOn);
 	(void) walk_joins((Node *) query->jointree, 0, &conditions);
 	trails = list_copy(trails);
-	foreach(lc, conditions)
+	foreach(lc, with_implied_conditions(query, conditions))
 		trails = add_trail(trails, NULL, lfirst(lc));
 
 	while ((rti = bms_next_member(entries, rti)) >= 0)

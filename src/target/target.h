@@ -84,6 +84,7 @@ extern const char *target_missing_key(const Target *target, List *keys,
 extern Oid target_base_table(const char *name);
 extern const char *target_column_name(const Target *target, Oid written,
 									  AttrNumber attnum);
+pg_noreturn extern void refuse_target_with_rules(const Target *target);
 extern void target_check_options(const Target *target, List *masks,
 								 bool has_delta, bool some_packages);
 extern void target_check_slices(const Target *target, List *keys, List *among);

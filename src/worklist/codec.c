@@ -49,8 +49,9 @@ type_can_be_listed(Oid type)
 
 	columns = lookup_rowtype_tupdesc_copy(type, -1);
 	for (int i = 0; i < columns->natts; i++)
-		reads_back = reads_back && (TupleDescAttr(columns, i)->attisdropped ||
-									part_reads_back(TupleDescAttr(columns, i)->atttypid));
+		reads_back = reads_back &&
+					 (TupleDescAttr(columns, i)->attisdropped ||
+					  part_reads_back(TupleDescAttr(columns, i)->atttypid));
 	return reads_back;
 }
 

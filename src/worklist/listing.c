@@ -266,7 +266,8 @@ static void
 list_condition(Settler *settler, Node *condition, Bitmapset *rejoined)
 {
 	Listing *listing = settler->listing;
-	bool settles = contain_volatile_functions(condition) || must_be_settled(settler, condition);
+	bool settles = contain_volatile_functions(condition) ||
+				   must_be_settled(settler, condition);
 	bool has_subquery = checkExprHasSubLink(condition);
 	Settler again = *settler;
 	Node *unchanged;
@@ -324,110 +325,6 @@ list_conditions(Settler *settler)
 	/* MERGE would insert a row whose match has failed such a test. */
 	if (level->commandType == CMD_MERGE)
 		listing->rechecks = NIL;
-}
-
-typedef struct Multiple
-{
-	Listing *listing;
-	SubLink *sublink;
-} Multiple;
-
-/* Put a subquery for one column in the place of each of SET (a, b) = (...). */
-static Node *
-separate_assignment(Node *node, Multiple *multiple)
-{
-	Param *param = (Param *) node;
-	Query *inner;
-	SubLink *single;
-	Var *column;
-
-	if (node == NULL || !IsA(node, Param) ||
-		param->paramkind != PARAM_MULTIEXPR ||
-		param->paramid >> 16 != multiple->sublink->subLinkId)
-		return expression_tree_mutator(node, separate_assignment, multiple);
-
-	inner = (Query *) copyObject(multiple->sublink->subselect);
-	if (contain_volatile_functions((Node *) inner) ||
-		why_rows_may_vary(inner) != NULL)
-		multiple->listing->problem =
-			"the subquery that sets several columns cannot be repeated for each";
-	IncrementVarSublevelsUp((Node *) inner, 1, 1);
-	column =
-		makeVar(1, (AttrNumber) (param->paramid & 0xFFFF), param->paramtype,
-				param->paramtypmod, param->paramcollid, 0);
-
-	single = makeNode(SubLink);
-	single->subLinkType = EXPR_SUBLINK;
-	single->location = -1;
-	single->subselect = (Node *) select_from_entry(
-		subquery_entry(inner, "assigned"),
-		list_make1(makeTargetEntry((Expr *) column, 1, "value", false)));
-	return (Node *) single;
-}
-
-static List *
-settle_assignments(Settler *settler, List *assignments)
-{
-	List *kept = list_copy(assignments);
-	ListCell *lc;
-
-	foreach(lc, assignments)
-	{
-		Multiple multiple = {settler->listing,
-							 (SubLink *) lfirst_node(TargetEntry, lc)->expr};
-
-		if (IsA(multiple.sublink, SubLink) &&
-			multiple.sublink->subLinkType == MULTIEXPR_SUBLINK &&
-			must_be_settled(settler, (Node *) multiple.sublink))
-			kept = (List *) separate_assignment(
-				(Node *) list_delete(kept, lfirst(lc)), &multiple);
-	}
-	return (List *) settle((Node *) kept, settler);
-}
-
-static Node *
-is_not_true(Node *condition)
-{
-	BooleanTest *test = makeNode(BooleanTest);
-
-	test->arg = (Expr *) condition;
-	test->booltesttype = IS_NOT_TRUE;
-	test->location = -1;
-	return (Node *) test;
-}
-
-/* The list evaluates a part of an action only for rows that get so far. */
-static void
-settle_merge_actions(Settler *settler, List *actions)
-{
-	Node *reached[ROWS_OF_TARGET_ONLY + 1];
-	ListCell *lc;
-
-	for (int rows = 0; rows < lengthof(reached); rows++)
-	{
-		NullTest *test = makeNode(NullTest);
-
-		test->arg = copyObject(linitial(settler->listing->identity_columns));
-		test->nulltesttype =
-			rows == ROWS_OF_SOURCE_ONLY ? IS_NULL : IS_NOT_NULL;
-		test->location = -1;
-		reached[rows] = (Node *) test;
-	}
-
-	foreach(lc, actions)
-	{
-		MergeAction *action = lfirst(lc);
-		Node **guard = &reached[merge_action_rows(action)];
-		Node *condition = action->qual;
-
-		settler->guard = *guard;
-		action->qual = settle(condition, settler);
-		settler->guard = make_and_qual(*guard, condition);
-		action->targetList = settle_assignments(settler, action->targetList);
-		if (condition != NULL)
-			*guard = make_and_qual(*guard, is_not_true(condition));
-	}
-	settler->guard = NULL;
 }
 
 typedef struct Hoisting
@@ -650,37 +547,4 @@ listing_create(Query *statement, int flags)
 	if (listing->problem == NULL)
 		take_level_apart(listing, sensitivity, flags);
 	return listing;
-}
-
-/*
- * Is it a DELETE that picks its rows by looking at others of the same table, as
- * one of duplicates does?  It must be safe to evaluate again.
- */
-bool
-listing_deletes_by_own_rows(const Listing *listing)
-{
-	const Footprint *footprint = listing->footprint;
-	int readings = footprint->unknown_reader != NULL;
-	ListCell *read;
-	ListCell *write;
-
-	if (listing->level->commandType != CMD_DELETE ||
-		contain_volatile_functions((Node *) listing->level))
-		return false;
-
-	foreach(read, footprint->reads)
-	{
-		Access *access = lfirst(read);
-
-		if (access->cause == CAUSE_VOLATILE)
-			continue;
-		readings += relations_overlap(access->relid, listing->table);
-		foreach(write, footprint->writes)
-		{
-			if (((Access *) lfirst(write))->cause != CAUSE_STATEMENT &&
-				write_affects(lfirst(write), access))
-				return false;
-		}
-	}
-	return readings > 1;
 }

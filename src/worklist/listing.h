@@ -62,7 +62,6 @@ typedef struct Listing
 
 /* listing.c */
 extern Listing *listing_create(Query *statement, int flags);
-extern bool listing_deletes_by_own_rows(const Listing *listing);
 extern RangeTblEntry *flat_input(Query *insert);
 extern void name_new_outputs(RangeTblEntry *rte);
 

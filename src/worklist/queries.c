@@ -98,7 +98,7 @@ as_compared(Var *column, Oid type)
 
 /* The conditions that join the changed table to the list. */
 static List *
-identity_conditions(const Listing *listing)
+identity_conditions(const Listing *listing, Index list_rti)
 {
 	List *conditions = NIL;
 	ListCell *lc;
@@ -106,7 +106,7 @@ identity_conditions(const Listing *listing)
 	foreach(lc, listing->identity_columns)
 	{
 		Var *own = copyObject(lfirst_node(Var, lc));
-		Var *listed = makeVar((int) listing->list_rti,
+		Var *listed = makeVar((int) list_rti,
 							  (AttrNumber) (foreach_current_index(lc) + 1),
 							  own->vartype, own->vartypmod, own->varcollid, 0);
 		TypeCacheEntry *type =
@@ -149,20 +149,20 @@ become_select(Query *query, List *exprs)
 }
 
 /* Join a DELETE's query to the rows that are still listed, which give the route. */
-static List *
+static Var *
 join_pending(const Listing *listing, Query *query, double rows)
 {
 	TupleDesc columns = listing_columns(listing, true);
+	Index rti = list_length(query->rtable) + 1;
 
 	query->rtable = lappend(query->rtable, list_entry(columns, rows));
 	query->jointree->fromlist =
-		lappend(query->jointree->fromlist, entry_reference(listing->list_rti));
+		lappend(query->jointree->fromlist, entry_reference(rti));
 	query->jointree->quals = make_and_qual(
 		query->jointree->quals,
-		(Node *) make_ands_explicit(identity_conditions(listing)));
-	return list_make1(makeVar((int) listing->list_rti,
-							  (AttrNumber) columns->natts, INT4OID, -1,
-							  InvalidOid, 0));
+		(Node *) make_ands_explicit(identity_conditions(listing, rti)));
+	return makeVar((int) rti, (AttrNumber) columns->natts, INT4OID, -1,
+				   InvalidOid, 0);
 }
 
 static SortGroupClause *
@@ -223,13 +223,14 @@ listing_query(const Listing *listing, List *routes, double pending_rows)
 	ListCell *lc;
 
 	Assert(listing->problem == NULL);
-	if (pending_rows > 0)
-		routes = join_pending(listing, query, pending_rows);
 	exprs = list_concat(list_concat_copy(routes, listing->values),
 						listing->together);
+	exprs = become_select(query, copyObject(exprs));
+	if (pending_rows > 0)
+		exprs = lcons(join_pending(listing, query, pending_rows), exprs);
 	first_sorted = list_length(exprs) - list_length(listing->together);
 
-	foreach(lc, become_select(query, copyObject(exprs)))
+	foreach(lc, exprs)
 	{
 		int n = foreach_current_index(lc);
 		TargetEntry *column =
@@ -264,8 +265,8 @@ written_level(const Listing *listing, double rows, bool rechecks)
 {
 	Query *query = copyObject(listing->written);
 	List *items = list_make1(entry_reference(listing->list_rti));
-	List *conditions =
-		list_concat(identity_conditions(listing), listing->conditions);
+	List *conditions = list_concat(
+		identity_conditions(listing, listing->list_rti), listing->conditions);
 
 	Assert(list_length(query->rtable) + 1 == listing->list_rti);
 	query->rtable = lappend(query->rtable,

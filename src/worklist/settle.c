@@ -46,7 +46,8 @@ listed_value(Listing *listing, Node *expr)
 	}
 
 	if (!type_can_be_listed(exprType(expr)))
-		listing->problem = psprintf("a list cannot hold a value of type %s", format_type_be(exprType(expr)));
+		listing->problem = psprintf("a list cannot hold a value of type %s",
+									format_type_be(exprType(expr)));
 	if (number >= MaxHeapAttributeNumber)
 		listing->problem = "a list cannot hold so many columns";
 	return makeVar((int) listing->list_rti, (AttrNumber) number, exprType(expr),

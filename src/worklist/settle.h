@@ -17,6 +17,11 @@ typedef struct Settler
 	Node *guard;		 /* when the expression is evaluated, if not always */
 } Settler;
 
+/* assignments.c */
+extern List *settle_assignments(Settler *settler, List *assignments);
+extern void settle_merge_actions(Settler *settler, List *actions);
+
+/* settle.c */
 extern Var *listed_value(Listing *listing, Node *expr);
 extern bool must_be_settled(const Settler *settler, Node *expr);
 extern Node *with_listed_columns(Settler *settler, Node *expr);

@@ -63,8 +63,9 @@ extern void trace_address(Tracing *tracing, Datum *values, bool *nulls);
 extern void tracing_end(Tracing *tracing);
 
 /* census.c */
-extern char *census_take(Oid table, int64 rows_deleted);
-extern bool census_agrees(const char *census, Oid table, int64 rows_deleted);
+extern char *census_take(const Listing *listing, int64 rows_deleted);
+extern bool census_agrees(const char *census, const Listing *listing,
+						  int64 rows_deleted);
 extern char *database_identity(void);
 
 #endif

@@ -114,3 +114,37 @@ CREATE TABLE odd_values (codes known[], function regproc);
 CALL partexec.run('INSERT INTO odd_values (codes) SELECT ARRAY[code] FROM counts LEFT JOIN codes USING (id) ORDER BY id');
 CALL partexec.run($$INSERT INTO odd_values (function) SELECT 'abs(int)'::regprocedure::regproc FROM counts ORDER BY id$$);
 SELECT count(codes) AS codes, count(function) AS functions FROM odd_values;
+
+-- A resumed DELETE spares a row that is needed by now, however the statement asks for that.
+CREATE TABLE members (id int PRIMARY KEY, club int);
+CREATE TABLE visits (member int);
+CREATE TABLE fees (member int REFERENCES members);
+CREATE FUNCTION has_visited(int) RETURNS boolean LANGUAGE sql AS 'SELECT EXISTS (SELECT FROM visits WHERE member = $1)';
+CREATE PROCEDURE interrupted(statement text, meanwhile text DEFAULT 'INSERT INTO visits VALUES (19)') LANGUAGE plpgsql AS $$
+BEGIN
+	TRUNCATE members, visits, fees;
+	INSERT INTO members SELECT i, i % 10 FROM generate_series(1, 20) AS i;
+	INSERT INTO fees VALUES (19);
+	ANALYZE members;
+	CALL partexec.run(statement, on_error => 'return');
+	EXECUTE meanwhile;
+	DELETE FROM fees;
+	CALL partexec.resume(partexec.last_run());
+	RAISE INFO '%', (SELECT array_agg(id) FROM members WHERE id > 10);
+END $$;
+CALL interrupted('WITH seen AS (TABLE visits) DELETE FROM members WHERE NOT EXISTS (SELECT FROM seen WHERE member = id)');
+CALL interrupted('DELETE FROM members USING members m LEFT JOIN visits ON member = m.id WHERE m.id = members.id AND member IS NULL');
+CALL interrupted('DELETE FROM members USING (SELECT generate_series(1, 20) EXCEPT TABLE visits) AS absent (i) WHERE i = id');
+CALL interrupted('DELETE FROM members WHERE NOT has_visited(id)');
+CALL interrupted('MERGE INTO members USING (SELECT id, rank() OVER (PARTITION BY club ORDER BY id) FROM members) AS r
+	ON r.id = members.id AND rank > 1 WHEN MATCHED THEN DELETE', 'DELETE FROM members WHERE id = 9');
+
+-- An outer join keeps the rows of its other side in every package.
+SELECT refusal('INSERT INTO visits SELECT bench FROM benches LEFT JOIN seats USING (bench)
+	LEFT JOIN counts ON id = bench AND partexec.in_package(id)', $$by => partexec.by_value('counts', 'id')$$);
+
+-- Under replace, a condition on the key counts also where it names the other side of a join.
+CREATE TABLE sizes AS SELECT bench, 0 AS size FROM seats;
+CALL partexec.run('SELECT s.bench, count(*) FROM seats s JOIN benches b ON b.bench = s.bench WHERE b.bench < 2 GROUP BY 1',
+	target => 'sizes', mode => 'replace', others => 'skip');
+SELECT * FROM sizes ORDER BY bench;

@@ -12,7 +12,7 @@ use Time::HiRes qw(sleep);
 use RunTest qw(:all);
 
 my $FAULTS = $ENV{FAULTS} // 24;
-my $NAP    = 'SELECT pg_sleep(0.015)';
+my $NAP    = 'SELECT pg_sleep(0.015) FROM accounts GROUP BY grp';
 
 srand($ENV{SEED} // 1);
 
@@ -75,7 +75,7 @@ my @KINDS = (
 	{
 		name      => 'delta',
 		reset     => '',
-		arguments => "'$NAP;
+		arguments => "'SELECT pg_sleep(0.015);
 			SELECT id, grp, (partexec.current_package()).run_id FROM events',
 			by => partexec.by_value('events', 'grp'), target => 'loaded',
 			delta => 'id', name => 'events'",

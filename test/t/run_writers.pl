@@ -98,6 +98,28 @@ is( sql("SELECT max(attempts) FROM partexec.packages WHERE run_id IN
 {
 	my $gates = gate_closed_at(1);
 	my $run   = sql(
+		"CREATE TABLE sizes (id int, size bigint);
+		 CREATE TABLE people AS SELECT id, id AS grp FROM generate_series(1, 30) id;
+		 ANALYZE people;
+		 SET partexec.debug_strategy = 'split';
+		 SET partexec.debug_package_rows = 10;
+		 SELECT partexec.start('INSERT INTO sizes SELECT id + 0 * gate(1),
+			count(*) OVER (PARTITION BY grp) FROM people', workers => 1);
+		 RESET partexec.debug_strategy;
+		 RESET partexec.debug_package_rows");
+
+	await_blocked(1);
+	sql('UPDATE people SET grp = 1');
+	undef $gates;
+	sql("CALL partexec.wait($run)");
+	is(sql("SELECT strategy, (SELECT count(DISTINCT id) FROM sizes)
+			FROM partexec.runs WHERE run_id = $run"),
+		'split|30', 'an INSERT loses no row that moves to another chosen package');
+}
+
+{
+	my $gates = gate_closed_at(1);
+	my $run   = sql(
 		"SELECT partexec.start('SELECT id + 0 * gate(grp), grp, n + 1 FROM items',
 			by => 'groups', target => 'items', mode => 'replace', workers => 1, on_error => 'return')");
 

@@ -71,10 +71,7 @@ attach_sink(const Pass *pass, const Statement *statement, const Ready *ready,
 	if (recording != NULL &&
 		(list_length(ready->plans) > 1 || insert->operation != CMD_INSERT ||
 		 target_has_rules(&pass->script->run->target)))
-		ereport(ERROR, errcode_refused(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot %s a target that has rules with a query that may read it", mode_names[pass->script->run->target.mode]),
-				errdetail("Rows cannot be kept for a rule while the old ones are deleted."),
-				errhint("Name the table that the rules write to as the target."));
+		refuse_target_with_rules(&pass->script->run->target);
 
 	if (recording != NULL && !pass->replays)
 	{
@@ -138,13 +135,21 @@ execute_plan(Pass *pass, const Statement *statement, const Ready *ready,
  * A script that copies rows and then deletes them must delete just those that it
  * has copied, so it has one snapshot.  If another transaction updates one in
  * between, the DELETE fails as under REPEATABLE READ.  The next attempt then keeps
- * writers off the table, and so cannot fail in that way.
+ * writers off the table, and so cannot fail in that way, unless it is bound to the
+ * level's snapshot.
  */
+static bool
+locks_out_writers(const Pass *pass)
+{
+	return pass->script->run->plan.section.moves_rows &&
+		   current_package->attempt > 1 && pass->execution->snapshot == NULL;
+}
+
 static bool
 deletes_as_copied(const Pass *pass, const PlannedStmt *plan)
 {
 	return pass->script->run->plan.section.moves_rows &&
-		   current_package->attempt == 1 &&
+		   !locks_out_writers(pass) &&
 		   (plan->commandType == CMD_DELETE || plan->commandType == CMD_MERGE ||
 			plan->hasModifyingCTE);
 }
@@ -401,7 +406,7 @@ script_execute(Script *script, Execution *execution)
 	bool is_written = run->plan.section.strategy == STRATEGY_AS_WRITTEN;
 	ListCell *lc;
 
-	if (run->plan.section.moves_rows && current_package->attempt > 1)
+	if (locks_out_writers(&pass))
 		keep_writers_off(script);
 
 	error_context_stack = &callback;

@@ -31,7 +31,7 @@ typedef enum Phase
 {
 	PHASE_WRITE,
 	PHASE_RECORD, /* an atomic run computes its rows */
-	PHASE_CLEAR, /* then deletes all slices that it replaces */
+	PHASE_CLEAR,  /* then deletes all slices that it replaces */
 	PHASE_REPLAY  /* and then writes the rows */
 } Phase;
 

@@ -75,10 +75,13 @@ unfinished_predecessor(const Run *run)
 {
 	ListCell *lc;
 
-	foreach(lc, run->outcome.starts == 0 ? run->request.after : NIL)
+	if (run->outcome.starts == 0)
 	{
-		if (run_load(pg_strtoint64(lfirst(lc)))->status != STATUS_SUCCEEDED)
-			return pg_strtoint64(lfirst(lc));
+		foreach(lc, run->request.after)
+		{
+			if (run_load(pg_strtoint64(lfirst(lc)))->status != STATUS_SUCCEEDED)
+				return pg_strtoint64(lfirst(lc));
+		}
 	}
 	return 0;
 }

@@ -179,14 +179,17 @@ show_as_running(List *members, int partition_id, LogEntry *entry)
 {
 	ListCell *lc;
 
-	foreach(lc, entry->status == STATUS_PENDING ? members : NIL)
+	if (entry->status == STATUS_PENDING)
 	{
-		Member *member = lfirst(lc);
+		foreach(lc, members)
+		{
+			Member *member = lfirst(lc);
 
-		if (member->activity.partition_id == partition_id)
-			*entry = (LogEntry){partition_id, STATUS_RUNNING,
-								member->activity.attempts, .pid = member->pid,
-								.started = member->activity.started};
+			if (member->activity.partition_id == partition_id)
+				*entry = (LogEntry){
+					partition_id, STATUS_RUNNING, member->activity.attempts,
+					.pid = member->pid, .started = member->activity.started};
+		}
 	}
 }
 

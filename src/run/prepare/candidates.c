@@ -54,10 +54,13 @@ changes_rows(List *previews)
 	{
 		Preview *preview = lfirst(lc);
 
-		foreach(write, preview->is_analyzed ? preview->own->writes : NIL)
+		if (preview->is_analyzed)
 		{
-			if (is_change(lfirst(write)))
-				return true;
+			foreach(write, preview->own->writes)
+			{
+				if (is_change(lfirst(write)))
+					return true;
+			}
 		}
 	}
 	return false;
@@ -102,7 +105,7 @@ columns_by_variety(Oid source)
 {
 	List *attnums = NIL;
 
-	for (AttrNumber attnum = 1; attnum <= columns_of_relation(source); attnum++)
+	for (int attnum = 1; attnum <= columns_of_relation(source); attnum++)
 	{
 		int position = 0;
 
@@ -149,7 +152,8 @@ fewest_rows(const Preparation *preparation, Oid source)
 
 	if (debug_package_rows > 0)
 		return debug_package_rows;
-	return (int64) Max(Min(rows, preparation->run->request.max_rows / 2), 1);
+	return (int64) Max(
+		Min(rows, (double) preparation->run->request.max_rows / 2), 1);
 }
 
 /* Short transactions matter where rows are locked. */

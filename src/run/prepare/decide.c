@@ -53,7 +53,9 @@ session_carrier(List *previews, const Preview *preview)
 		return NULL;
 
 	/* A call that stands alone is there for what it leaves behind. */
-	return own->session_writer == NULL && relations_read(preview->analyzed) == NIL && preview->analyzed->commandType == CMD_SELECT
+	return own->session_writer == NULL &&
+				   relations_read(preview->analyzed) == NIL &&
+				   preview->analyzed->commandType == CMD_SELECT
 			   ? own->unknown_writer
 			   : own->session_writer;
 }
@@ -110,7 +112,7 @@ check_whole_size(const Preparation *preparation, List *previews,
 
 	if (reason == NULL || preparation->purpose == PURPOSE_CONTINUE ||
 		run->request.all_or_nothing || run->target.atomic ||
- preparation->script->is_one_transaction)
+		preparation->script->is_one_transaction)
 		return;
 	table = too_large_for_whole(preparation, previews);
 	if (OidIsValid(table))
@@ -448,7 +450,8 @@ decide(Preparation *preparation)
 			decide_freely(preparation);
 	}
 
-	for_each_from(lc, preparation->previews, list_length(preparation->choice.previews))
+	for_each_from(lc, preparation->previews,
+				  list_length(preparation->choice.previews))
 	{
 		if (preparation->purpose != PURPOSE_CONTINUE)
 			check_rights_ahead(preparation, lfirst(lc));

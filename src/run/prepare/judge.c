@@ -1,6 +1,6 @@
 /*
  * judge.c
- *	  Would a split, or a worklist, give the statements' plain result?
+ *	  Would a split give the statements' plain result?
  *
  * package/split.c finds out whether the packages' rows add up.  Here is the rest:
  * no package may read what another writes, in the same statement or in any other
@@ -410,7 +410,7 @@ can_be_sliced(const Carrier *carrier)
 }
 
 /* For each key the target's column that gets it, best one of its name; or NIL. */
-static List *
+List *
 keys_in_target(const Target *target, const Split *split, Query *insert)
 {
 	Confinement *inserted =
@@ -450,7 +450,7 @@ keys_in_target(const Target *target, const Split *split, Query *insert)
 	return names;
 }
 
-static bool
+bool
 are_named_alike(List *names, List *keys)
 {
 	ListCell *name;
@@ -506,6 +506,7 @@ deletion_problem(Judge *judge)
 {
 	Preparation *preparation = judge->preparation;
 	Footprint *deletion = preparation->deletion;
+	Preview *last = llast(judge->choice->previews);
 	List *earlier = list_delete_last(list_copy(judge->footprints));
 	const char *problem = NULL;
 
@@ -514,9 +515,15 @@ deletion_problem(Judge *judge)
 	if (problem == NULL && needs_one_commit(deletion))
 		problem =
 			"a deferred constraint needs the old and the new rows in one transaction";
+
+	/* Only the traced INSERT can show that each package reads just its own slice. */
 	if (problem == NULL)
-		problem = own_conflict(
-			judge, deletion, ((Preview *) llast(judge->choice->previews))->own);
+		problem =
+			own_conflict(judge, deletion,
+						 preparation->run->target.method == MODE_REPLACE &&
+								 list_length(last->queries) == 1
+							 ? linitial(last->footprints)
+							 : last->own);
 	if (problem == NULL)
 		problem = interference_problem(judge, deletion, earlier);
 
@@ -576,138 +583,4 @@ judge_split(Preparation *preparation, Choice *choice)
 		problem = "a branch does not read it";
 	choice->moves_rows = moves_rows(preparation, choice->previews);
 	return problem;
-}
-
-/* Take apart a copy of a rewritten query, with the run's masks and delta on it. */
-Listing *
-listing_of(const Run *run, Query *query, Oid source, List *filters)
-{
-	bool has_target = run_fills_target(run);
-
-	query = copyObject(query);
-	if (filters != NIL)
-		(void) select_by_filters(query, source, filters);
-	ignore_in_package(query);
-	return listing_create(query, has_target &&
-										 run->target.mode != MODE_APPEND &&
-										 run->target.mode != MODE_CREATE
-									 ? LISTING_KEEPS_CALLS
-									 : 0);
-}
-
-/* As listing_routes(), for a run. */
-List *
-routes_of(const Run *run, Listing *listing, const Partitioning *partitioning,
-		  List *target_keys)
-{
-	Target target = run->target;
-	Oid written;
-	List *keys;
-
-	if (target.method != MODE_REPLACE || !run_fills_target(run))
-		return listing_routes(listing, partitioning, NIL);
-
-	target.keys = target_keys;
-	if (listing->level->commandType != CMD_INSERT ||
-		(target_keys == NIL &&
-		 target_missing_key(&target, partitioning->keys, NIL) != NULL))
-		return NIL;
-	written =
-		rt_fetch(listing->level->resultRelation, listing->level->rtable)->relid;
-	keys = target_partitioning(&target, partitioning)->keys;
-	return written == target_relation(target.table, false)
-			   ? listing_routes(listing, partitioning, keys)
-			   : NIL;
-}
-
-/* The query as packages run it: the INSERT, also if its table is still to be made. */
-static const char *
-unmade_target_problem(const Preview *preview, const Partitioning *partitioning)
-{
-	Query *query = linitial(preview->queries);
-	Split *split;
-	ListCell *key;
-	ListCell *lc;
-
-	if (query->hasModifyingCTE)
-		return "WITH changes rows";
-	if (partitioning->ncuts == 0)
-		return NULL;
-
-	split = split_statement(query, partitioning->source, partitioning->keys,
-							NIL, NULL);
-	if (split->is_driven && carries_keys(&split->tracking, split->outputs))
-		return NULL;
-	foreach(key, partitioning->keys)
-	{
-		bool is_there = false;
-
-		foreach(lc, query->targetList)
-		{
-			TargetEntry *column = lfirst(lc);
-
-			is_there |=
-				!column->resjunk &&
-				strcmp(column->resname, ((Key *) lfirst(key))->name) == 0 &&
-				getBaseType(exprType((Node *) column->expr)) ==
-					((Key *) lfirst(key))->type->type_id;
-		}
-		if (!is_there)
-			return "the written rows do not have the key";
-	}
-	return NULL;
-}
-
-/* Why the choice's one statement cannot be run from a worklist, or NULL. */
-const char *
-judge_worklist(Preparation *preparation, Choice *choice)
-{
-	const Run *run = preparation->run;
-	Preview *preview = linitial(working_previews(choice->previews));
-	Partitioning *partitioning = choice->partitioning;
-	bool fills_target = preview->statement->fills_target;
-	Run for_statement = *run;
-	Listing *listing;
-
-	choice->strategy = STRATEGY_WORKLIST;
-	if (preview->opacity != NULL || OidIsValid(preview->created))
-		return preview->opacity ? preview->opacity
-								: "the statement creates a table";
-	if (list_length(statement_rewrite(preparation->script, preview->statement,
-									  NULL, !target_is_made(&run->target))
-						.queries) != 1)
-		return "a rule turns the statement into several";
-	if (fills_target && target_is_made(&run->target))
-		return unmade_target_problem(preview, partitioning);
-	if (fills_target && preparation->deletion != NULL &&
-		needs_one_commit(preparation->deletion))
-		return "a deferred constraint needs the old and the new rows in one transaction";
-	if (fills_target && run->target.method == MODE_REPLACE &&
-		partitioning->ncuts == 0)
-		return "replace needs slices";
-
-	for_statement.plan.section.later_statements = fills_target ? 0 : 1;
-	listing = listing_of(&for_statement, linitial(preview->queries),
-						 preparation->source, preparation->filters);
-	if (listing->problem != NULL || partitioning->ncuts == 0)
-		return listing->problem;
-
-	if (fills_target && run->target.method == MODE_REPLACE &&
-		listing->level->commandType == CMD_INSERT)
-	{
-		List *names = keys_in_target(
-			&run->target,
-			split_statement(listing->statement, partitioning->source,
-							partitioning->keys, NIL, NULL),
-			listing->level);
-
-		choice->target_keys =
-			are_named_alike(names, partitioning->keys) ? NIL : names;
-		choice->reads_target =
-			sees_writes_of(preview->own, preparation->deletion);
-	}
-	if (routes_of(&for_statement, listing, partitioning, choice->target_keys) ==
-		NIL)
-		return "the written rows do not have the key";
-	return NULL;
 }

@@ -158,8 +158,7 @@ run_fill_list(Run *run)
 	list.listing = listing = section_listing(
 		preparation.script, preview.statement, preparation.filters);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (listing_deletes_by_own_rows(listing))
-		list.record->census = census_take(listing->table, 0);
+	list.record->census = census_take(listing, 0);
 	preparation.packages =
 		run->plan.partitioning->ncuts > 0
 			? fill_users_packages(&preparation, &list, listing)
@@ -207,7 +206,7 @@ pending_segments(const Run *run, const Listing *listing, int64 *deleted)
 	return segments;
 }
 
-/* Make sure that a resumed DELETE does not take the last of a row's copies. */
+/* Keep a resumed DELETE from taking rows that it would not take now. */
 static void
 review_deletion(Run *run)
 {
@@ -222,9 +221,9 @@ review_deletion(Run *run)
 	int64 spared = 0;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (!census_agrees(list.record->census, listing->table, deleted))
+	if (!census_agrees(list.record->census, listing, deleted))
 	{
-		list.record->census = census_take(listing->table, deleted);
+		list.record->census = census_take(listing, deleted);
 		spared = worklist_refill(&list, segments);
 	}
 	PopActiveSnapshot();
@@ -238,8 +237,8 @@ review_deletion(Run *run)
 				"%lld listed rows no longer meet the conditions of the DELETE",
 				spared, (long long) spared),
 			errdetail(
-				"Others have changed \"%s\" since run %lld has listed its rows.",
-				get_rel_name(listing->table), (long long) run->id));
+				"Others have changed the data since run %lld has listed its rows.",
+				(long long) run->id));
 }
 
 /* Before a resumed run goes on with its list.  The caller saves the run. */

@@ -78,7 +78,8 @@ typedef struct Preparation
 /* preview.c */
 extern void with_previews(Preparation *preparation,
 						  void (*action)(Preparation *));
-extern void check_rights_ahead(const Preparation *preparation, const Preview *preview);
+extern void check_rights_ahead(const Preparation *preparation,
+							   const Preview *preview);
 extern List *working_previews(List *previews);
 extern bool writes_lasting_rows(const Preparation *preparation,
 								const Footprint *footprint);
@@ -88,6 +89,11 @@ extern bool moves_rows(const Preparation *preparation, List *previews);
 
 /* judge.c */
 extern const char *judge_split(Preparation *preparation, Choice *choice);
+extern List *keys_in_target(const Target *target, const Split *split,
+							Query *insert);
+extern bool are_named_alike(List *names, List *keys);
+
+/* listable.c */
 extern const char *judge_worklist(Preparation *preparation, Choice *choice);
 extern Listing *listing_of(const Run *run, Query *query, Oid source,
 						   List *filters);

@@ -76,7 +76,8 @@ queries_as_run(const Preparation *preparation, Statement *statement)
 
 	/* A wrong order_by is to show before the run starts. */
 	if (statement->fills_target && run.target.order_by != NULL)
-		(void) statement_rewrite(&script, statement, preparation->values, !target_is_made(&run.target));
+		(void) statement_rewrite(&script, statement, preparation->values,
+								 !target_is_made(&run.target));
 	run.target.order_by = NULL;
 	script.run = &run;
 	return statement_rewrite(&script, statement, preparation->values,
@@ -133,7 +134,7 @@ rehearse_statement(void *arg)
 	const PackageValues *values = previewing->preparation->values;
 	ParamListInfo parameters = makeParamList(values ? values->count : 0);
 
-	for (int i = 0; i < parameters->numParams; i++)
+	for (int i = 0; values != NULL && i < values->count; i++)
 		parameters->params[i] = (ParamExternData){0, true, 0, values->types[i]};
 	if (IsA(utility, CreateTableAsStmt))
 		((CreateTableAsStmt *) utility)->into->skipData = true;
@@ -293,8 +294,8 @@ start_without_running(void *arg)
 {
 	Sql *sql = arg;
 	QueryDesc *query = CreateQueryDesc(
-		pg_plan_query(sql->query, sql->text, 0, NULL), sql->text, GetActiveSnapshot(),
-		InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+		pg_plan_query(sql->query, sql->text, 0, NULL), sql->text,
+		GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
 
 	ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
 	ExecutorEnd(query);
@@ -315,7 +316,9 @@ check_rights_ahead(const Preparation *preparation, const Preview *preview)
 		Sql sql = {preparation->run->request.sql, lfirst(lc)};
 		ErrorData *error = try_in_subtransaction(start_without_running, &sql);
 
-		if (error != NULL && (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE || error->sqlerrcode == ERRCODE_QUERY_CANCELED))
+		if (error != NULL &&
+			(error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+			 error->sqlerrcode == ERRCODE_QUERY_CANCELED))
 			ReThrowError(error);
 	}
 }

@@ -103,7 +103,8 @@ check_kind(Node *statement)
 			errmsg("the statements of a run cannot begin or end transactions"),
 			errdetail(
 				"Each package is one transaction, together with its log row."),
-			errhint("A plain BEGIN and COMMIT around all statements make them one package."));
+			errhint(
+				"A plain BEGIN and COMMIT around all statements make them one package."));
 	if (IsA(statement, CopyStmt) && ((CopyStmt *) statement)->filename == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a package cannot COPY to or from the client"));
@@ -114,8 +115,10 @@ is_plain_transaction_command(RawStmt *raw, TransactionStmtKind kind)
 {
 	TransactionStmt *command = (TransactionStmt *) raw->stmt;
 
-	return IsA(command, TransactionStmt) && command->options == NIL && !command->chain &&
-		   (command->kind == TRANS_STMT_START ? TRANS_STMT_BEGIN : command->kind) == kind;
+	return IsA(command, TransactionStmt) && command->options == NIL &&
+		   !command->chain &&
+		   (command->kind == TRANS_STMT_START ? TRANS_STMT_BEGIN
+											  : command->kind) == kind;
 }
 
 /* The statements, without a BEGIN and a COMMIT around them all. */
@@ -125,9 +128,12 @@ parse_statements(Script *script)
 	List *raws = pg_parse_query(script->run->request.sql);
 
 	script->is_one_transaction =
-		raws != NIL && is_plain_transaction_command(linitial(raws), TRANS_STMT_BEGIN) &&
+		raws != NIL &&
+		is_plain_transaction_command(linitial(raws), TRANS_STMT_BEGIN) &&
 		is_plain_transaction_command(llast(raws), TRANS_STMT_COMMIT);
-	return script->is_one_transaction ? list_delete_first(list_delete_last(raws)) : raws;
+	return script->is_one_transaction
+			   ? list_delete_first(list_delete_last(raws))
+			   : raws;
 }
 
 static void

@@ -34,7 +34,7 @@ typedef struct Script
 	List *statements;
 	int parameters;
 	bool is_one_transaction; /* it came with BEGIN and COMMIT */
-	Statement replay; /* writes the recorded rows of an atomic run */
+	Statement replay;		 /* writes the recorded rows of an atomic run */
 } Script;
 
 /* A statement as the planner is to get it, but for its selection. */

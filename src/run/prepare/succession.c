@@ -248,17 +248,21 @@ refuse_if_superseded(const Run *run)
 	if (run->request.delta != NULL && run->status != STATUS_SUCCEEDED)
 		refuse_if_loaded_since(run, latest_delta_run(run, false));
 
-	foreach(lc, fills_anew(run) ? run_ids(InvalidOid, NULL, false) : NIL)
+	if (fills_anew(run))
 	{
-		int64 id = *(int64 *) lfirst(lc);
-		Run *later = id > run->id ? run_find(id, NULL) : NULL;
+		foreach(lc, run_ids(InvalidOid, NULL, false))
+		{
+			int64 id = *(int64 *) lfirst(lc);
+			Run *later = id > run->id ? run_find(id, NULL) : NULL;
 
-		if (later != NULL && has_cleared_target(later) &&
-			same_target(&run->target, &later->target) &&
-			(fills_anew(later) || run->status != STATUS_SUCCEEDED))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("run %lld has filled %s since", (long long) id,
-						   run->target.name),
-					errhint("Begin a new run."));
+			if (later != NULL && has_cleared_target(later) &&
+				same_target(&run->target, &later->target) &&
+				(fills_anew(later) || run->status != STATUS_SUCCEEDED))
+				ereport(ERROR,
+						errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("run %lld has filled %s since", (long long) id,
+							   run->target.name),
+						errhint("Begin a new run."));
+		}
 	}
 }

@@ -159,10 +159,18 @@ check_target(Preparation *preparation)
 			(Node *) QueryRewrite(target_deletion(target)->query));
 	foreach(lc, last->queries)
 	{
-		if (preparation->deletion != NULL && lfirst_node(Query, lc)->commandType != CMD_INSERT)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("cannot %s %s, where a rule turns INSERT into another command", mode_names[target->mode], target->name));
+		if (preparation->deletion != NULL &&
+			lfirst_node(Query, lc)->commandType != CMD_INSERT)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"cannot %s %s, where a rule turns INSERT into another command",
+					mode_names[target->mode], target->name));
 	}
+
+	if (preparation->deletion != NULL && list_length(last->queries) > 1 &&
+		reads_any(last->own, target_tables(preparation)))
+		refuse_target_with_rules(target);
 
 	if (target->method == MODE_STAGE && target->table != NULL &&
 		script_reads(preparation, target_tables(preparation), false))
@@ -309,7 +317,8 @@ deletion_spills_over(const Preparation *preparation)
 	{
 		Access *access = lfirst(write);
 
-		if (access->command != CMD_INSERT && any_overlaps(filled, access->relid) &&
+		if (access->command != CMD_INSERT &&
+			any_overlaps(filled, access->relid) &&
 			(access->cause != CAUSE_STATEMENT || access->relid != table))
 			return true;
 	}

@@ -43,7 +43,8 @@ changes_too_many(const Preparation *preparation, Query *level)
 static bool
 may_be_large(Oid table)
 {
-	return source_pages(table) < 0 || source_rows(table) > MAX_WHOLE_ROWS / 10;
+	return source_pages(table) < 0 ||
+		   source_rows(table) > MAX_WHOLE_ROWS / 10.0;
 }
 
 static Oid

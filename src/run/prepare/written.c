@@ -200,9 +200,12 @@ key_set_by_trigger(const Footprint *footprint, const Partitioning *partitioning)
 
 		foreach(key, partitioning->keys)
 		{
-			if (write->cause == CAUSE_STATEMENT && write->command == CMD_UPDATE &&
+			if (write->cause == CAUSE_STATEMENT &&
+				write->command == CMD_UPDATE &&
 				relations_overlap(partitioning->source, write->relid) &&
-				columns_overlap(partitioning->source, column_set(key_columns(lfirst(key))), write->relid, write->altered))
+				columns_overlap(partitioning->source,
+								column_set(key_columns(lfirst(key))),
+								write->relid, write->altered))
 				return ((Key *) lfirst(key))->name;
 		}
 	}
@@ -233,7 +236,9 @@ judge_statements(void *arg)
 			const char *key = assigned_key(lfirst(query), partitioning);
 
 			if (key == NULL && preview->statement->parameters > 0)
-				key = key_set_by_trigger(list_nth(preview->footprints, foreach_current_index(query)), partitioning);
+				key = key_set_by_trigger(
+					list_nth(preview->footprints, foreach_current_index(query)),
+					partitioning);
 			if (key != NULL)
 				refuse_assigned_key(key);
 			if (dependence == DEPENDS_AS_WRITTEN)

@@ -182,6 +182,27 @@ may_go_on(const Leader *leader)
 		   !slot->worker_died;
 }
 
+/* A key that partexec has chosen must not let others move a row between packages. */
+static bool
+inserts_by_changing_key(const Run *run)
+{
+	const Partitioning *partitioning = run->plan.partitioning;
+	ListCell *lc;
+
+	if (run->request.by != NULL ||
+		run->plan.section.strategy != STRATEGY_SPLIT || !run->plan.appends ||
+		run->plan.section.moves_rows)
+		return false;
+	foreach(lc, partitioning->keys)
+	{
+		if (list_difference_int(key_columns(lfirst(lc)),
+								primary_key_columns(partitioning->source)) !=
+			NIL)
+			return true;
+	}
+	return false;
+}
+
 /* One package and a worklist have each read under one snapshot as it is. */
 static void
 decide_on_snapshot(void *arg)
@@ -194,6 +215,7 @@ decide_on_snapshot(void *arg)
 		(run_fills_target(run) && strategy != STRATEGY_WHOLE &&
 		 (strategy != STRATEGY_WORKLIST ||
 		  run->plan.commits != COMMITS_PER_PACKAGE)) ||
+		inserts_by_changing_key(run) ||
 		route_needs_snapshot(leader->runner, leader->first, leader->end);
 }
 
