@@ -75,7 +75,7 @@ my @KINDS = (
 	{
 		name      => 'delta',
 		reset     => '',
-		arguments => "'SELECT pg_sleep(0.015);
+		arguments => "'SELECT pg_sleep(0.015) FROM events GROUP BY grp;
 			SELECT id, grp, (partexec.current_package()).run_id FROM events',
 			by => partexec.by_value('events', 'grp'), target => 'loaded',
 			delta => 'id', name => 'events'",
