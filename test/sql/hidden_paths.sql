@@ -148,3 +148,8 @@ CREATE TABLE sizes AS SELECT bench, 0 AS size FROM seats;
 CALL partexec.run('SELECT s.bench, count(*) FROM seats s JOIN benches b ON b.bench = s.bench WHERE b.bench < 2 GROUP BY 1',
 	target => 'sizes', mode => 'replace', others => 'skip');
 SELECT * FROM sizes ORDER BY bench;
+
+-- A function that cannot be read may ask for the package.  If it does not, that shows even with no keys.
+CREATE TABLE nothing (k int);
+CREATE FUNCTION opaque() RETURNS int STABLE LANGUAGE plpgsql AS $$BEGIN EXECUTE 'SELECT'; RETURN 1; END$$;
+SELECT refusal('INSERT INTO nothing SELECT opaque() FROM benches', $$by => partexec.by_value('nothing', 'k')$$);

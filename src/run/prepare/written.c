@@ -89,6 +89,20 @@ script_names_package(const Preparation *preparation,
 	return may_name && !reads_source;
 }
 
+/* Is it only presumed that code which cannot be read asks for the package? */
+static bool
+is_only_presumed(List *previews, const Partitioning *partitioning)
+{
+	ListCell *lc;
+
+	foreach(lc, previews)
+	{
+		if (dependence_of(lfirst(lc), partitioning) != DEPENDS_UNSEEN)
+			return false;
+	}
+	return true;
+}
+
 typedef struct Judging
 {
 	Preparation *preparation;
@@ -272,6 +286,12 @@ judge_as_written(Preparation *preparation, Choice *choice)
 	/* The packages are worked out by queries that no package must show in. */
 	if (preparation->purpose != PURPOSE_CHECK)
 		(void) division_of(preparation, choice);
+
+	/* It takes a package, if only an empty one, to find out whether it does. */
+	if (choice->division != NULL && choice->division->packages == NIL &&
+		preparation->filters == NIL &&
+		is_only_presumed(choice->previews, choice->partitioning))
+		choice->needs_all_keys = true;
 	choice->strategy = STRATEGY_AS_WRITTEN;
 	choice->moves_rows = moves_rows(preparation, choice->previews);
 	within_package(&current, judge_statements, &judging);

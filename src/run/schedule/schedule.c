@@ -182,16 +182,44 @@ may_go_on(const Leader *leader)
 		   !slot->worker_died;
 }
 
+/* Is the script one INSERT, after any SET, and does nothing else in it write? */
+static bool
+is_plain_insert(const Script *script)
+{
+	InsertStmt *insert = NULL;
+	ListCell *lc;
+
+	foreach(lc, script->statements)
+	{
+		Statement *statement = lfirst(lc);
+
+		if (is_setting(statement))
+			continue;
+		if (insert != NULL || !IsA(statement->raw->stmt, InsertStmt))
+			return false;
+		insert = (InsertStmt *) statement->raw->stmt;
+	}
+	if (insert == NULL || insert->withClause == NULL)
+		return insert != NULL;
+	foreach(lc, insert->withClause->ctes)
+	{
+		if (!IsA(lfirst_node(CommonTableExpr, lc)->ctequery, SelectStmt))
+			return false;
+	}
+	return true;
+}
+
 /* A key that partexec has chosen must not let others move a row between packages. */
 static bool
-inserts_by_changing_key(const Run *run)
+inserts_by_changing_key(const Runner *runner)
 {
+	const Run *run = runner->run;
 	const Partitioning *partitioning = run->plan.partitioning;
 	ListCell *lc;
 
 	if (run->request.by != NULL ||
 		run->plan.section.strategy != STRATEGY_SPLIT || !run->plan.appends ||
-		run->plan.section.moves_rows)
+		!is_plain_insert(runner->script))
 		return false;
 	foreach(lc, partitioning->keys)
 	{
@@ -215,7 +243,7 @@ decide_on_snapshot(void *arg)
 		(run_fills_target(run) && strategy != STRATEGY_WHOLE &&
 		 (strategy != STRATEGY_WORKLIST ||
 		  run->plan.commits != COMMITS_PER_PACKAGE)) ||
-		inserts_by_changing_key(run) ||
+		inserts_by_changing_key(leader->runner) ||
 		route_needs_snapshot(leader->runner, leader->first, leader->end);
 }
 

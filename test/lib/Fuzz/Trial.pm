@@ -214,6 +214,9 @@ sub judge_success
 	if ($error)
 	{
 		return 'other order' if $self->is_matter_of_order($error);
+
+		# The server checks a row that its transaction has updated twice, perhaps before its cascade.
+		return 'other order' if $error->{sqlstate} eq '23503' && $self->{script}{updates_unique};
 		return ('success where plain SQL fails', "$error->{sqlstate}: $error->{text}");
 	}
 	return ('other rows', 'The target has not been created.') if $self->{lacks_target};
