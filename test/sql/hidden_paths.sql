@@ -153,3 +153,8 @@ SELECT * FROM sizes ORDER BY bench;
 CREATE TABLE nothing (k int);
 CREATE FUNCTION opaque() RETURNS int STABLE LANGUAGE plpgsql AS $$BEGIN EXECUTE 'SELECT'; RETURN 1; END$$;
 SELECT refusal('INSERT INTO nothing SELECT opaque() FROM benches', $$by => partexec.by_value('nothing', 'k')$$);
+
+-- A trigger that moves new rows to another slice is seen before any slice is replaced.
+CREATE FUNCTION first_bench() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.bench := 1; RETURN NEW; END';
+CREATE TRIGGER first_bench BEFORE INSERT ON sizes FOR EACH ROW EXECUTE FUNCTION first_bench();
+SELECT refusal('SELECT bench, 0 FROM benches', $$partexec.by_value('benches', 'bench'), target => 'sizes', mode => 'replace'$$);

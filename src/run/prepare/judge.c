@@ -464,13 +464,32 @@ are_named_alike(List *names, List *keys)
 	return true;
 }
 
+/* Why a row could leave its slice while it is inserted, or NULL. */
+const char *
+slice_trigger_problem(const Target *target, const Choice *choice, Query *insert)
+{
+	Target with_keys = *target;
+	Oid relid = target_relation(target->table, false);
+	Access *write = linitial(footprint_in_depth((Node *) insert)->writes);
+	ListCell *lc;
+
+	with_keys.keys = choice->target_keys;
+	foreach(lc, target_partitioning(&with_keys, choice->partitioning)->keys)
+	{
+		if (relid == write->relid &&
+			columns_overlap(relid, column_set(key_columns(lfirst(lc))), relid,
+							write->altered))
+			return "a trigger changes the key in the target";
+	}
+	return NULL;
+}
+
 /* Does each package's output fall into its own slice of the target? */
 static const char *
 slice_problem(Judge *judge)
 {
 	const Target *target = &judge->preparation->run->target;
 	Choice *choice = judge->choice;
-	Access *write;
 	List *names = NIL;
 	ListCell *lc;
 
@@ -486,18 +505,7 @@ slice_problem(Judge *judge)
 	choice->target_keys =
 		are_named_alike(names, choice->partitioning->keys) ? NIL : names;
 
-	write = linitial(footprint_in_depth((Node *) judge->insert)->writes);
-	foreach(lc, names)
-	{
-		Oid relid = target_relation(target->table, false);
-
-		if (relid == write->relid &&
-			columns_overlap(relid,
-							bms_make_singleton(get_attnum(relid, lfirst(lc))),
-							relid, write->altered))
-			return "a trigger changes the key in the target";
-	}
-	return NULL;
+	return slice_trigger_problem(target, choice, judge->insert);
 }
 
 /* The same for what replace or purge deletes. */

@@ -142,5 +142,7 @@ judge_worklist(Preparation *preparation, Choice *choice)
 	if (routes_of(&for_statement, listing, partitioning, choice->target_keys) ==
 		NIL)
 		return "the written rows do not have the key";
+	if (fills_target && run->target.method == MODE_REPLACE)
+		return slice_trigger_problem(&run->target, choice, listing->level);
 	return NULL;
 }

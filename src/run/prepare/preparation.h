@@ -92,6 +92,8 @@ extern const char *judge_split(Preparation *preparation, Choice *choice);
 extern List *keys_in_target(const Target *target, const Split *split,
 							Query *insert);
 extern bool are_named_alike(List *names, List *keys);
+extern const char *slice_trigger_problem(const Target *target,
+										 const Choice *choice, Query *insert);
 
 /* listable.c */
 extern const char *judge_worklist(Preparation *preparation, Choice *choice);
