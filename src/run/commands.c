@@ -21,7 +21,7 @@ typedef struct Follower
 	Host host;
 	int64 run_id;
 	bool owns; /* the run begins and is cancelled with this call */
-	Vigil vigil;
+	Waiting waiting;
 
 	bool has_ended;
 	RunSlot *slot; /* of the run, or of one that it waits for, to be led now */
@@ -120,14 +120,14 @@ look(void *arg)
 		run_status(run->id) == STATUS_QUEUED)
 		get_going(follower, run);
 	if (follower->slot == NULL)
-		vigil_keep(&follower->vigil, run->id, true);
+		waiting_check(&follower->waiting, run->id, true);
 }
 
 static ErrorData *
 lead_here(Follower *follower)
 {
 	Leader leader = {follower->host, follower->slot, follower->slot->run_id,
-					 .vigil = &follower->vigil};
+					 .waiting = &follower->waiting};
 	ErrorData *error;
 
 	leader.requeues = !follower->owns || leader.run_id != follower->run_id;
@@ -152,7 +152,7 @@ follow(Follower *follower)
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	ErrorData *error = NULL;
 
-	vigil_begin(&follower->vigil);
+	waiting_begin(&follower->waiting);
 	pool_set_waiting(true);
 	while (error == NULL && !follower->has_ended)
 	{

@@ -14,7 +14,7 @@ typedef struct Leader
 	RunSlot *slot;
 	int64 run_id;
 	bool requeues; /* a cancel of this process puts the run back in the queue */
-	Vigil *vigil;
+	Waiting *waiting;
 
 	Run *run; /* NULL if it has not begun after all */
 	Runner *runner;

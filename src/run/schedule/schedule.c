@@ -136,7 +136,8 @@ supervise(void *arg)
 		supervision->turn = others == 0 && (!has_work || slot->worker_died)
 								? TURN_DONE
 								: TURN_WAIT;
-	vigil_keep(leader->vigil, leader->run_id, supervision->turn == TURN_WAIT);
+	waiting_check(leader->waiting, leader->run_id,
+				  supervision->turn == TURN_WAIT);
 }
 
 /* Until the level's packages are all taken, and no process is left on one. */

@@ -179,34 +179,35 @@ report_progress(const Observation *observation)
 }
 
 void
-vigil_begin(Vigil *vigil)
+waiting_begin(Waiting *waiting)
 {
-	vigil->began = GetCurrentTimestamp();
-	vigil->next_report =
-		TimestampTzPlusMilliseconds(vigil->began, FIRST_REPORT_MSECS);
-	vigil->next_check = TimestampTzPlusMilliseconds(vigil->began, CHECK_MSECS);
+	waiting->began = GetCurrentTimestamp();
+	waiting->next_report =
+		TimestampTzPlusMilliseconds(waiting->began, FIRST_REPORT_MSECS);
+	waiting->next_check =
+		TimestampTzPlusMilliseconds(waiting->began, CHECK_MSECS);
 }
 
 /* One turn of a wait, inside a transaction. */
 void
-vigil_keep(Vigil *vigil, int64 run_id, bool sleep)
+waiting_check(Waiting *waiting, int64 run_id, bool sleep)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	Observation observation;
 
-	if (now >= vigil->next_check)
+	if (now >= waiting->next_check)
 	{
-		vigil->next_check = TimestampTzPlusMilliseconds(now, CHECK_MSECS);
+		waiting->next_check = TimestampTzPlusMilliseconds(now, CHECK_MSECS);
 		observe_run(run_id, &observation);
 		observation_end(&observation);
 
-		if (observation.run != NULL && now >= vigil->next_report &&
+		if (observation.run != NULL && now >= waiting->next_report &&
 			!IsBackgroundWorker)
 		{
 			long interval =
-				TimestampDifferenceMilliseconds(vigil->began, now) / 10;
+				TimestampDifferenceMilliseconds(waiting->began, now) / 10;
 
-			vigil->next_report = TimestampTzPlusMilliseconds(
+			waiting->next_report = TimestampTzPlusMilliseconds(
 				now, Min(Max(interval, MIN_REPORT_MSECS), MAX_REPORT_MSECS));
 			report_progress(&observation);
 		}

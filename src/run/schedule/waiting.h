@@ -8,16 +8,16 @@
 #include "run/log/history.h"
 
 /* The state of one wait. */
-typedef struct Vigil
+typedef struct Waiting
 {
 	TimestampTz began;
 	TimestampTz next_report;
 	TimestampTz next_check;
-} Vigil;
+} Waiting;
 
 extern void nap(long milliseconds);
-extern void vigil_begin(Vigil *vigil);
-extern void vigil_keep(Vigil *vigil, int64 run_id, bool sleep);
+extern void waiting_begin(Waiting *waiting);
+extern void waiting_check(Waiting *waiting, int64 run_id, bool sleep);
 extern double progress_percent(const Run *run, const Progress *progress);
 extern TimestampTz progress_eta(const Progress *progress);
 extern void report_outcome(int64 run_id, bool in_transaction);

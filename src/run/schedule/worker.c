@@ -70,11 +70,11 @@ work(RunSlot *slot)
 static ErrorData *
 lead(RunSlot *slot)
 {
-	Vigil vigil;
-	Leader leader = {HOST_WORKER, slot, slot->run_id, false, &vigil};
+	Waiting waiting;
+	Leader leader = {HOST_WORKER, slot, slot->run_id, false, &waiting};
 	ErrorData *error;
 
-	vigil_begin(&vigil);
+	waiting_begin(&waiting);
 	pool_set_waiting(true);
 	error = lead_run(&leader);
 	return error != NULL && error->sqlerrcode != ERRCODE_QUERY_CANCELED ? error
