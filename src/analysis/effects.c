@@ -132,6 +132,14 @@ survey_hidden_write(const Survey *survey, Oid relid, CmdType command,
 	write->columns = bms_copy(columns);
 	write->foreign_key = foreign_key;
 	evaluated = rule_queries(rel, command);
+
+	/* A foreign key's action runs a rule once for each row, like a trigger. */
+	if (evaluated != NIL && OidIsValid(foreign_key))
+	{
+		survey->footprint->row_trigger =
+			psprintf("a rule of \"%s\"", RelationGetRelationName(rel));
+		survey->footprint->triggers_keep_state = true;
+	}
 	if (command == CMD_INSERT)
 		evaluated = list_concat(evaluated, column_defaults(rel));
 	if (rel->rd_rel->relkind == RELKIND_VIEW)

@@ -65,14 +65,19 @@ DROP OWNED BY regress_partexec_loader;
 DROP ROLE regress_partexec_loader;
 
 -- An audit trigger sees whether a cascade has come before the row's own change.
-CREATE TABLE nodes (id int PRIMARY KEY, parent int REFERENCES nodes ON UPDATE CASCADE);
-INSERT INTO nodes SELECT i, nullif(i - 1, 0) FROM generate_series(1, 20) AS i;
+CREATE TABLE nodes (id int PRIMARY KEY, parent int REFERENCES nodes ON UPDATE CASCADE, rank int);
+INSERT INTO nodes SELECT i, nullif(i - 1, 0), i FROM generate_series(1, 20) AS i;
 ANALYZE nodes;
 CREATE TABLE audit (id int);
 CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit VALUES (OLD.id); RETURN NULL; END';
 CREATE TRIGGER audit AFTER UPDATE ON nodes FOR EACH ROW EXECUTE FUNCTION audit();
 CALL partexec.run('UPDATE nodes SET id = id + 100', workers => 1);
 SELECT count(*) FILTER (WHERE id < 100) AS own, count(*) FILTER (WHERE id > 100) AS cascaded FROM audit;
+DROP TRIGGER audit ON nodes;
+TRUNCATE audit;
+CREATE RULE audit AS ON UPDATE TO nodes WHERE OLD.id = NEW.id DO ALSO INSERT INTO audit VALUES (OLD.id);
+CALL partexec.run('UPDATE nodes SET id = id + 100', workers => 1);
+SELECT count(*), min(id) FROM audit;
 
 -- The trigger that deletes from one slice of a view reaches the rows of another.
 CREATE TABLE seats (guest int, bench int);
