@@ -293,6 +293,7 @@ sub add_rule
 	my $where = one_of('', " WHERE $row.v > 8");
 
 	$self->relation($name)->{rules} = 1;
+	$self->relation($name)->{repeats_queries} = $event eq 'INSERT';
 	return $self->add("CREATE RULE note AS ON $event TO $name$where"
 		  . " DO ALSO INSERT INTO audit VALUES ('rule', $row.id, $row.v);");
 }

@@ -205,6 +205,13 @@ sub target_anew
 	  $self->aim($table, $table->{key} && chance(80) ? $self->unique_by('id') : $self->query(1));
 
 	$self->draws($table, 'unordered');
+
+	# Such a rule evaluates the query a second time, which then must not read the target.
+	if ($table->{repeats_queries})
+	{
+		push @{ $self->{plain} }, "DELETE FROM $table->{name}", "INSERT INTO $table->{name} ($columns) $query";
+		return;
+	}
 	push @{ $self->{plain} }, "INSERT INTO held ($columns) $query", "DELETE FROM $table->{name}",
 	  "INSERT INTO $table->{name} ($columns) SELECT $columns FROM held";
 	return;
