@@ -107,7 +107,9 @@ takes_condition(const Split *split, const Confinement *follower)
 	bool only_compares = !has_method(partitioning, METHOD_HASH) &&
 						 !has_method(partitioning, METHOD_PARTITION);
 
-	if (!carries_keys(&split->tracking, follower->carriers) ||
+	/* NOT MATCHED BY SOURCE tests the whole row of a source that stands by itself. */
+	if (merge_changes_unmatched_rows(follower->query) ||
+		!carries_keys(&split->tracking, follower->carriers) ||
 		rt_fetch(follower->rti, follower->query->rtable)->rtekind !=
 			RTE_RELATION)
 		return false;

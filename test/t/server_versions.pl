@@ -200,7 +200,7 @@ SKIP:
 	refused(
 		"WITH m AS ($by_source RETURNING f.k) SELECT k, count(*) FROM m GROUP BY k",
 		"by_value('copy', 'k')",
-		qr/GROUP BY spans packages/,
+		qr/GROUP BY k spans packages/,
 		'MERGE returns rows that have not matched');
 
 	sql('CREATE TABLE days AS SELECT current_date AS day');
@@ -225,7 +225,7 @@ SQL
 		'SELECT k, sum(v) FROM derived GROUP BY k',
 		"by_value('derived', 'k')");
 	refused(
-		'UPDATE derived SET id = id + 1',
+		'UPDATE derived SET id = id + 1 WHERE partexec.in_package(k)',
 		"by_value('derived', 'k')",
 		qr/cannot change the key/,
 		'a change to what a virtual key is made of');
