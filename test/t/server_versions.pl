@@ -199,7 +199,7 @@ SKIP:
 		"by_value('some_copies', 'k')");
 	refused(
 		"WITH m AS ($by_source RETURNING f.k) SELECT k, count(*) FROM m GROUP BY k",
-		"by_value('copy', 'k')",
+		"by_value('copy', 'k'), target => 'small'",
 		qr/GROUP BY k spans packages/,
 		'MERGE returns rows that have not matched');
 
@@ -244,8 +244,8 @@ SQL
 		 WHERE id = 5');
 	refused(
 		'WITH d AS (DELETE FROM copy RETURNING new.k) SELECT k, count(*) FROM d GROUP BY k',
-		"by_value('copy', 'k')",
-		qr/GROUP BY spans packages/,
+		"by_value('copy', 'k'), target => 'small'",
+		qr/GROUP BY k spans packages/,
 		'RETURNING new');
 
 	sql(q{CREATE TABLE thread (id int PRIMARY KEY, follows int);
